@@ -1,0 +1,1 @@
+//! Scalar expressions on Arrow kernels.

@@ -1,0 +1,62 @@
+//! Finding a column by name.
+
+use arrow_schema::{Field, Schema};
+
+use crate::bail;
+use crate::error::{Result, nearest};
+
+/// Something known about a column beyond its type. Kept in the field's metadata, and removed from results.
+#[derive(Clone, Copy)]
+pub enum Trait {
+    /// The name came from a file, so another letter case finds it too.
+    AnyCase,
+    /// The type was only inferred from text: a whole number here is not truncated by `AVG` or `/`.
+    Inferred,
+}
+
+impl Trait {
+    const PREFIX: &str = "ebbtide.";
+
+    fn key(self) -> &'static str {
+        match self {
+            Self::AnyCase => "ebbtide.any_case",
+            Self::Inferred => "ebbtide.inferred",
+        }
+    }
+
+    pub fn give(self, mut field: Field) -> Field {
+        field.metadata_mut().insert(self.key(), "");
+        field
+    }
+
+    pub fn of(self, field: &Field) -> bool {
+        field.metadata().contains_key(self.key())
+    }
+
+    /// `field` as users should see it.
+    pub fn strip(field: &Field) -> Field {
+        let kept = field.metadata().iter().filter(|(key, _)| !key.starts_with(Self::PREFIX));
+        let kept: std::collections::HashMap<_, _> = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
+        field.clone().with_metadata(kept)
+    }
+}
+
+/// The position of the column called `name`, or an error that suggests the nearest.
+pub fn find_column(schema: &Schema, name: &str) -> Result<usize> {
+    let matching = |test: &dyn Fn(&Field) -> bool| -> Vec<usize> {
+        (0..schema.fields().len()).filter(|&index| test(schema.field(index))).collect()
+    };
+    match matching(&|field| field.name() == name)[..] {
+        [index] => return Ok(index),
+        [] => {}
+        _ => bail!(Plan, "several columns are called '{name}'; give them different names"),
+    }
+    if let [index] =
+        matching(&|field| Trait::AnyCase.of(field) && field.name().to_lowercase() == name.to_lowercase())[..]
+    {
+        return Ok(index);
+    }
+    let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+    let hint = nearest(name, names.iter().copied()).map(|near| format!(" Did you mean '{near}'?")).unwrap_or_default();
+    bail!(Plan, "there is no column '{name}'.{hint} The columns are: {}", names.join(", "))
+}

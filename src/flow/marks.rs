@@ -1,0 +1,96 @@
+//! The watermark at each row of a chunk.
+
+use std::sync::OnceLock;
+
+use arrow_buffer::ScalarBuffer;
+
+use crate::time::DAWN;
+
+/// The watermark that each row of a chunk meets on arrival, and the one in force after the last.
+///
+/// Marks never fall. Most chunks are judged by [`start`](Self::start) and [`end`](Self::end) alone, so marks that
+/// trail the rows' own times are only worked out when asked for.
+#[derive(Clone, Debug)]
+pub struct Marks {
+    start: i64,
+    end: i64,
+    /// Times that the watermark follows, and by how much.
+    trailing: Option<(ScalarBuffer<i64>, i64)>,
+    /// Unset when every row meets `start`, or while `trailing` has not been worked out.
+    each: OnceLock<ScalarBuffer<i64>>,
+}
+
+impl Default for Marks {
+    fn default() -> Self {
+        Self::level(DAWN, DAWN)
+    }
+}
+
+impl Marks {
+    /// Every row meets `start`; then the watermark moves to `end`.
+    pub fn level(start: i64, end: i64) -> Self {
+        Self { start, end, trailing: None, each: OnceLock::new() }
+    }
+
+    /// Row `i` meets `each[i]`; then the watermark moves to `end`.
+    pub fn explicit(each: impl Into<ScalarBuffer<i64>>, end: i64) -> Self {
+        let each = each.into();
+        Self { start: each.first().copied().unwrap_or(end), end, trailing: None, each: OnceLock::from(each) }
+    }
+
+    /// After each row the watermark rises to its time less `lag`, from `start` to `end`.
+    pub fn trailing(start: i64, times: ScalarBuffer<i64>, lag: i64, end: i64) -> Self {
+        Self { start, end, trailing: Some((times, lag)), each: OnceLock::new() }
+    }
+
+    /// The watermark that the first row meets.
+    pub fn start(&self) -> i64 {
+        self.start
+    }
+
+    /// The watermark after the last row.
+    pub fn end(&self) -> i64 {
+        self.end
+    }
+
+    /// The watermark that row `row` meets.
+    #[inline]
+    pub fn at(&self, row: usize) -> i64 {
+        self.each().map_or(self.start, |each| each[row])
+    }
+
+    /// Every row's watermark, or `None` if all meet [`start`](Self::start).
+    #[inline]
+    pub fn each(&self) -> Option<&[i64]> {
+        let Some((times, lag)) = &self.trailing else { return self.each.get().map(|each| &each[..]) };
+        Some(self.each.get_or_init(|| {
+            let mut mark = self.start;
+            let met = times.iter().map(|time| {
+                let raised = mark.max(time.saturating_sub(*lag));
+                std::mem::replace(&mut mark, raised)
+            });
+            met.collect::<Vec<_>>().into()
+        }))
+    }
+
+    /// A watermark that no row up to `last` exceeds, given that none of them is newer than `newest`.
+    pub fn ceiling(&self, times: &[i64], last: usize, newest: i64) -> i64 {
+        match &self.trailing {
+            Some((own, lag)) if own.as_ptr() == times.as_ptr() => self.start.max(newest.saturating_sub(*lag)),
+            _ => self.at(last),
+        }
+    }
+
+    /// The marks of `rows`, which ascend and may repeat. Rows left out have still moved the watermark.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        match self.each() {
+            Some(each) => Self::explicit(rows.iter().map(|&row| each[row as usize]).collect::<Vec<_>>(), self.end),
+            None => self.clone(),
+        }
+    }
+
+    /// The same marks, moving on to `end` after the last row if that is later.
+    pub fn raised_to(self, end: i64) -> Self {
+        Self { end: self.end.max(end), ..self }
+    }
+}

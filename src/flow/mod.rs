@@ -1,0 +1,17 @@
+//! What flows between the steps of a job, and what is known of it before it runs.
+
+mod bad_row;
+mod chunk;
+mod columns;
+mod marks;
+mod needs;
+mod shape;
+mod state;
+
+pub use bad_row::{BadRow, Origin};
+pub use chunk::{Chunk, batch_of};
+pub use columns::{Trait, find_column};
+pub use marks::Marks;
+pub use needs::{Needs, Usage};
+pub use shape::{Bounds, Progress, Shape, Timing};
+pub use state::State;

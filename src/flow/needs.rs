@@ -1,0 +1,50 @@
+//! Which columns of a stream the rest of the job uses, and how.
+
+use std::collections::BTreeMap;
+
+/// How a column is used. A later variant says more than an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    /// Passed on, compared or used as a key: any type will do.
+    Any,
+    /// Summed, averaged or used in arithmetic: other text in it is a bad row.
+    Number,
+    /// The event time.
+    Time,
+}
+
+/// Flows from a job's result back to its sources, which then decode only what is needed.
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    /// Whether columns not named in `named` are needed too.
+    pub all: bool,
+    pub named: BTreeMap<String, Usage>,
+}
+
+impl Needs {
+    pub fn everything() -> Self {
+        Self { all: true, named: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, name: &str, usage: Usage) {
+        let known = self.named.entry(name.to_owned()).or_insert(usage);
+        *known = usage.max(*known);
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.all |= other.all;
+        other.named.iter().for_each(|(name, usage)| self.add(name, *usage));
+    }
+
+    /// How the column `name` is used, if it is. Letter case is ignored, which can only keep a column too many.
+    pub fn usage(&self, name: &str) -> Option<Usage> {
+        let other_case = || {
+            self.named
+                .iter()
+                .filter(|(named, _)| named.to_lowercase() == name.to_lowercase())
+                .map(|(_, usage)| usage)
+                .max()
+        };
+        self.named.get(name).or_else(other_case).copied().or(self.all.then_some(Usage::Any))
+    }
+}

@@ -1,0 +1,49 @@
+//! What is known of a stream before it runs.
+
+use arrow_schema::SchemaRef;
+
+use crate::time::TimeBase;
+
+#[derive(Clone, Debug)]
+pub struct Shape {
+    pub schema: SchemaRef,
+    pub timing: Option<Timing>,
+    /// Set while each row belongs to one window, whose bounds are in the named columns.
+    pub bounds: Option<Bounds>,
+    /// Whether the input may never end.
+    pub live: bool,
+    /// Whether a row may repeat an earlier firing of its window, so that windowing again would count twice.
+    pub refires: bool,
+}
+
+impl Shape {
+    pub fn untimed(schema: SchemaRef, live: bool) -> Self {
+        Self { schema, timing: None, bounds: None, live, refires: false }
+    }
+}
+
+/// A stream's event time.
+#[derive(Clone, Debug)]
+pub struct Timing {
+    pub base: TimeBase,
+    pub progress: Progress,
+    /// The columns that hold it. Rows keep their event time even when none does.
+    pub columns: Vec<String>,
+}
+
+/// What moves the watermark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Only the end of input, so no row is late.
+    AtEnd,
+    /// The rows' times, less a delay.
+    Rows,
+    /// The clock.
+    Clock,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub start: String,
+    pub end: String,
+}

@@ -1,0 +1,5 @@
+//! Sources and sinks.
+
+mod source;
+
+pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source};

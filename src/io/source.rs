@@ -1,0 +1,87 @@
+//! The interface of every input.
+
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use crate::error::Result;
+use crate::flow::{BadRow, Needs, Origin, State};
+
+/// A description of where rows come from. Each run opens it afresh.
+pub trait Source: Send + Sync + 'static {
+    /// A short name for messages, such as a path. It holds no secret.
+    fn name(&self) -> String;
+
+    /// The call that made it, for `explain()` and to recognise the job in a checkpoint.
+    fn describe(&self) -> String;
+
+    fn extent(&self) -> Extent;
+
+    /// The columns, if they can be known cheaply and without using the input up. Types of text may be a first guess.
+    fn schema(&self) -> Result<Option<SchemaRef>>;
+
+    fn open(&self, request: &Request) -> Result<Box<dyn Reader>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Ends, and can be read again, on any thread.
+    Stored,
+    /// A user's iterator: read once, on the calling thread.
+    Iterator,
+    /// May never end.
+    Live,
+}
+
+/// What a run asks of a source.
+pub struct Request<'a> {
+    /// Columns that are not needed may be left out.
+    pub needs: &'a Needs,
+    /// Whether the run can start again on [`Error::Retyped`](crate::error::Error::Retyped). If not, a stored source
+    /// settles its types before it gives a row.
+    pub restartable: bool,
+    /// Whether nobody sees results before the end, so that an iterator's rows may be gathered into batches.
+    pub batching: bool,
+    /// About how many rows a morsel should have.
+    pub morsel_rows: usize,
+    pub threads: usize,
+    /// Where to carry on from, as [`Reader::position`] gave it.
+    pub position: Option<&'a State>,
+}
+
+/// An open source. It only cuts the input into morsels; decoding them is left to the run's threads.
+pub trait Reader: Send {
+    /// The schema of every batch to come, unless only the first row will tell.
+    fn schema(&self) -> Option<SchemaRef>;
+
+    /// The next morsel. A live source waits for one for at most `patience`.
+    fn poll(&mut self, patience: Duration) -> Result<Poll>;
+
+    /// The place just after the last morsel, and all else needed to read on from there.
+    fn position(&self) -> Result<State>;
+
+    /// The share of the input handed out so far, if its size is known.
+    fn progress(&self) -> Option<f64> {
+        None
+    }
+}
+
+pub enum Poll {
+    Ready(Morsel),
+    /// Connected and caught up, with nothing new.
+    Silent,
+    /// Nothing new, but rows may be waiting out of reach.
+    Stalled,
+    Ended,
+}
+
+/// Decodes a piece of input, on any thread.
+pub type Morsel = Box<dyn FnOnce() -> Result<Decoded> + Send>;
+
+pub struct Decoded {
+    pub batch: RecordBatch,
+    pub origin: Origin,
+    /// Rows left out of `batch`. The run raises or sets them aside.
+    pub rejected: Vec<BadRow>,
+}

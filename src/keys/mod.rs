@@ -1,0 +1,1 @@
+//! Key columns to dense ids, and back.

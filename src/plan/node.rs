@@ -1,0 +1,61 @@
+//! Steps joined into a job.
+
+use std::sync::Arc;
+
+use super::Step;
+use crate::error::Result;
+use crate::flow::{Needs, Shape};
+use crate::io::{Extent, Source};
+
+/// An immutable description of a stream. Cloning is cheap, and a clone used twice in a job is read once.
+#[derive(Clone)]
+pub struct Plan(Arc<Checked>);
+
+struct Checked {
+    node: Node,
+    shape: Option<Shape>,
+    note: Option<String>,
+}
+
+pub enum Node {
+    Source(Arc<dyn Source>),
+    Step { step: Arc<dyn Step>, inputs: Vec<Plan> },
+}
+
+impl Plan {
+    pub fn source(source: Arc<dyn Source>) -> Result<Self> {
+        let shape = source.schema()?.map(|schema| Shape::untimed(schema, source.extent() == Extent::Live));
+        Ok(Self(Arc::new(Checked { node: Node::Source(source), shape, note: None })))
+    }
+
+    /// Applies `step` to `inputs`, and checks it at once if their columns are known.
+    pub fn step(step: Arc<dyn Step>, inputs: Vec<Plan>) -> Result<Self> {
+        let shapes: Option<Vec<_>> = inputs.iter().map(|input| input.shape().cloned()).collect();
+        let bound = shapes.map(|shapes| step.bind(&shapes, &Needs::everything())).transpose()?;
+        let (shape, note) =
+            bound.map_or((None, None), |bound| ((!bound.learns_schema).then_some(bound.shape), bound.note));
+        Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, note })))
+    }
+
+    pub fn then(&self, step: impl Step) -> Result<Self> {
+        Self::step(Arc::new(step), vec![self.clone()])
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.0.node
+    }
+
+    /// `None` if only running will tell.
+    pub fn shape(&self) -> Option<&Shape> {
+        self.0.shape.as_ref()
+    }
+
+    /// How the last step will run, if that is known and worth saying.
+    pub fn note(&self) -> Option<&str> {
+        self.0.note.as_deref()
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}

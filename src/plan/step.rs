@@ -1,0 +1,48 @@
+//! The interface of a plan's steps.
+
+use std::any::Any;
+
+use crate::error::Result;
+use crate::flow::{Needs, Shape};
+use crate::operator::Stage;
+
+/// One step of a job, as the user described it: columns go by name, and types are not yet known.
+pub trait Step: Any + Send + Sync {
+    /// The step in a line, such as `filter(money > 10)`. Checkpoints recognise a job by these lines, so they depend
+    /// only on what the user asked for.
+    fn describe(&self) -> String;
+
+    /// Checks the step against its inputs and builds its stages. `wanted` is what later steps use of its output; an
+    /// input may lack columns that [`needs`](Self::needs) did not ask for.
+    fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound>;
+
+    /// What the step uses of input number `input`, when later steps use `wanted`.
+    fn needs(&self, input: usize, wanted: &Needs) -> Needs;
+
+    /// Whether it calls a user's function. Such a job runs on the calling thread, and never starts again.
+    fn calls_user(&self) -> bool {
+        false
+    }
+
+    /// Whether its results depend on the order of rows that fire together in a window before it.
+    fn is_order_sensitive(&self) -> bool {
+        self.calls_user()
+    }
+}
+
+/// A step that is ready to run.
+pub struct Bound {
+    /// Run one after another. The first takes the step's inputs.
+    pub stages: Vec<Box<dyn Stage>>,
+    pub shape: Shape,
+    /// Whether only the first row out will tell the columns. Until then `shape.schema` means nothing.
+    pub learns_schema: bool,
+    /// How it will run, for `explain()`.
+    pub note: Option<String>,
+}
+
+impl Bound {
+    pub fn new(stage: Box<dyn Stage>, shape: Shape) -> Self {
+        Self { stages: vec![stage], shape, learns_schema: false, note: None }
+    }
+}

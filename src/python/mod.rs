@@ -1,0 +1,1 @@
+//! The extension module: the only code that names PyO3.

@@ -1,0 +1,1 @@
+//! Flink's SQL, turned into plans.
