@@ -1,5 +1,7 @@
 //! Everything that can go wrong. Messages name the cause and the remedy.
 
+use std::path::{Path, PathBuf};
+
 use arrow_schema::ArrowError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +39,19 @@ impl From<ArrowError> for Error {
             other => Self::Data(other.to_string()),
         }
     }
+}
+
+/// What an [`Error::Io`] holds when it concerns a file or an address.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub cause: std::io::Error,
+}
+
+/// Names the file or address in a failure: `File::open(path).map_err(in_file(path))`.
+pub fn in_file(path: impl AsRef<Path>) -> impl Fn(std::io::Error) -> Error {
+    move |cause| Error::Io(std::io::Error::new(cause.kind(), FileError { path: path.as_ref().into(), cause }))
 }
 
 /// Returns early with a formatted error: `bail!(Plan, "size must be positive, got {size}")`.

@@ -1,1 +1,17 @@
-//! The extension module: the only code that names PyO3.
+//! The extension module `ebbtide._core`: the only code that names PyO3.
+
+mod errors;
+mod plan;
+
+use pyo3::prelude::*;
+
+/// Runs allocate and free large buffers on several threads, which the system allocator hands back to the kernel.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    plan::register(module)?;
+    Ok(())
+}

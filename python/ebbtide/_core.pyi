@@ -1,0 +1,6 @@
+from typing import final
+
+__version__: str
+
+@final
+class Plan: ...
