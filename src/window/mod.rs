@@ -1,1 +1,10 @@
 //! Which windows a row belongs to, and when they fire and expire.
+
+mod alignment;
+mod bounds;
+mod calendar;
+mod grid;
+
+pub use alignment::{Alignment, MAX_WINDOWS_PER_ROW};
+pub use bounds::Window;
+pub use grid::Grid;
