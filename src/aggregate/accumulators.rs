@@ -1,11 +1,11 @@
 //! The interface of every aggregate.
 
 use std::any::Any;
-use std::ops::Range;
 
 use arrow_array::{ArrayRef, LargeBinaryArray};
 
 use crate::error::Result;
+pub use crate::flow::Rows;
 
 pub type Slot = u32;
 
@@ -15,13 +15,6 @@ pub struct Input {
     pub arguments: Vec<ArrayRef>,
     /// The arrival number of row 0. Aggregates that depend on order keep these, so rows may be added in any order.
     pub first_arrival: u64,
-}
-
-/// Some rows of an [`Input`].
-#[derive(Clone)]
-pub enum Rows<'a> {
-    Range(Range<usize>),
-    Picked(&'a [u32]),
 }
 
 /// A step in a sequence whose order matters, as when a window fires and then takes more rows.

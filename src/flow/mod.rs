@@ -5,6 +5,7 @@ mod chunk;
 mod columns;
 mod marks;
 mod needs;
+mod rows;
 mod shape;
 mod state;
 
@@ -13,5 +14,6 @@ pub use chunk::{Chunk, batch_of};
 pub use columns::{Trait, find_column};
 pub use marks::Marks;
 pub use needs::{Needs, Usage};
+pub use rows::Rows;
 pub use shape::{Bounds, Progress, Shape, Timing};
 pub use state::State;

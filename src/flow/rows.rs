@@ -1,0 +1,68 @@
+//! A choice of rows from a chunk.
+
+use std::ops::Range;
+
+#[derive(Clone)]
+pub enum Rows<'a> {
+    Range(Range<usize>),
+    Picked(&'a [u32]),
+}
+
+impl<'a> Rows<'a> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Picked(rows) => rows.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The row at `position` in the choice.
+    #[inline]
+    pub fn get(&self, position: usize) -> usize {
+        match self {
+            Self::Range(range) => range.start + position,
+            Self::Picked(rows) => rows[position] as usize,
+        }
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|position| self.get(position))
+    }
+
+    /// The choice in pieces of at most `size` rows.
+    pub fn blocks(&self, size: usize) -> impl Iterator<Item = Rows<'a>> {
+        (0..self.len()).step_by(size).map(move |from| {
+            let to = self.len().min(from + size);
+            match self {
+                Self::Range(range) => Self::Range(range.start + from..range.start + to),
+                Self::Picked(rows) => Self::Picked(&rows[from..to]),
+            }
+        })
+    }
+
+    /// Fills `out` with `value` of each row.
+    #[inline]
+    pub fn fill<T>(&self, out: &mut [T], value: impl Fn(usize) -> T) {
+        match self {
+            Self::Range(range) => out.iter_mut().zip(range.clone()).for_each(|(out, row)| *out = value(row)),
+            Self::Picked(rows) => out.iter_mut().zip(*rows).for_each(|(out, &row)| *out = value(row as usize)),
+        }
+    }
+
+    /// Fills `out` with `map` of each row's entry in `column`.
+    #[inline(always)]
+    pub fn gather<V: Copy, T>(&self, column: &[V], out: &mut [T], map: impl Fn(V) -> T) {
+        match self {
+            Self::Range(range) => {
+                out.iter_mut().zip(&column[range.clone()]).for_each(|(out, &value)| *out = map(value))
+            }
+            Self::Picked(rows) => out.iter_mut().zip(*rows).for_each(|(out, &row)| *out = map(column[row as usize])),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The keys of a chunk's rows, and their codes.
+
+use std::hash::BuildHasher;
+
+use arrow_array::{BinaryArray, BinaryViewArray, LargeBinaryArray};
+use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
+use foldhash::fast::FixedState;
+
+use super::{BLOCK, mix};
+use crate::flow::Rows;
+
+/// The longest text that is its own code. The top byte holds its length.
+pub(super) const SHORT: usize = 7;
+/// Set in the code of a longer key.
+pub(super) const LONG: u64 = 1 << 63;
+
+/// A key for each row of a chunk, as [`KeyCodec::encode`](super::KeyCodec::encode) gives them.
+pub struct Keys {
+    pub(super) form: Form,
+    pub(super) nulls: Option<NullBuffer>,
+}
+
+pub(super) enum Form {
+    /// All rows have the same key.
+    Same,
+    Words(ScalarBuffer<i64>),
+    Bytes(BinaryArray),
+    LargeBytes(LargeBinaryArray),
+    Views(BinaryViewArray),
+    /// `indices` are in bounds, even where the key is null.
+    Dictionary {
+        indices: ScalarBuffer<u32>,
+        values: Box<Keys>,
+        size: usize,
+    },
+}
+
+impl Keys {
+    pub(super) fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// The bytes of a key whose code is a hash.
+    #[inline]
+    pub(super) fn bytes(&self, row: usize) -> &[u8] {
+        match &self.form {
+            Form::Same | Form::Words(_) => &[],
+            Form::Bytes(array) => array.value(row),
+            Form::LargeBytes(array) => array.value(row),
+            Form::Views(array) => array.value(row),
+            Form::Dictionary { indices, values, .. } => values.bytes(indices[row] as usize),
+        }
+    }
+
+    /// Fills `codes` with the codes of `rows`, at most a block of them. A null's code is 0.
+    pub(super) fn codes(&self, rows: &Rows, codes: &mut [u64]) {
+        match &self.form {
+            Form::Same => codes.fill(0),
+            Form::Words(words) => rows.gather(words, codes, |word| word as u64),
+            Form::Bytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
+            Form::LargeBytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
+            Form::Views(array) => rows.fill(codes, |row| {
+                let view = array.views()[row];
+                match view as u32 as usize {
+                    length @ ..=SHORT => short_code((view >> 32) as u64, length),
+                    _ => code(array.value(row)),
+                }
+            }),
+            Form::Dictionary { indices, values, .. } => {
+                let picked = &mut [0; BLOCK][..codes.len()];
+                rows.gather(indices, picked, |index| index);
+                values.codes(&Rows::Picked(picked), codes);
+            }
+        }
+        if let Some(nulls) = &self.nulls {
+            rows.iter().zip(codes).for_each(|(row, code)| *code *= u64::from(nulls.is_valid(row)));
+        }
+    }
+
+    /// Deals `rows` out among `lanes` so that a key always goes to the same one. Also gives the rows' codes.
+    pub fn deal(&self, rows: &Rows, lanes: usize) -> Vec<(Vec<u32>, Vec<u64>)> {
+        let room = rows.len() / lanes + BLOCK;
+        let mut dealt: Vec<_> = (0..lanes).map(|_| (Vec::with_capacity(room), Vec::with_capacity(room))).collect();
+        let mut codes = [0; BLOCK];
+        for block in rows.blocks(BLOCK) {
+            self.codes(&block, &mut codes[..block.len()]);
+            for (row, &code) in block.iter().zip(&codes) {
+                // Tables use the high bits of the mix.
+                let (rows, codes) = &mut dealt[(mix(code) as u16 as usize * lanes) >> 16];
+                rows.push(row as u32);
+                codes.push(code);
+            }
+        }
+        dealt
+    }
+}
+
+#[inline]
+fn short_code(first_bytes: u64, length: usize) -> u64 {
+    first_bytes & ((1 << (8 * length)) - 1) | (length as u64) << 56
+}
+
+fn code(bytes: &[u8]) -> u64 {
+    if bytes.len() > SHORT {
+        return FixedState::default().hash_one(bytes) | LONG;
+    }
+    let mut word = [0; 8];
+    word[..bytes.len()].copy_from_slice(bytes);
+    short_code(u64::from_le_bytes(word), bytes.len())
+}
+
+fn byte_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: &Rows, codes: &mut [u64]) {
+    let code_of = |start: O, end: O| {
+        let (start, end) = (start.as_usize(), end.as_usize());
+        // Reading past a short key and masking is far cheaper than copying its exact length.
+        match data.get(start..).and_then(<[u8]>::first_chunk) {
+            Some(word) if end - start <= SHORT => short_code(u64::from_le_bytes(*word), end - start),
+            _ => code(&data[start..end]),
+        }
+    };
+    match rows {
+        Rows::Range(range) => {
+            let bounds = offsets[range.start..range.end].iter().zip(&offsets[range.start + 1..]);
+            codes.iter_mut().zip(bounds).for_each(|(code, (&start, &end))| *code = code_of(start, end));
+        }
+        Rows::Picked(_) => rows.fill(codes, |row| code_of(offsets[row], offsets[row + 1])),
+    }
+}

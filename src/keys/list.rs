@@ -1,0 +1,151 @@
+//! Keys that are held apart from the rows they came in.
+
+use std::cmp::Ordering;
+
+use arrow_array::LargeBinaryArray;
+use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+
+use super::KeyId;
+use super::column::LONG;
+use crate::error::Result;
+
+/// A list of keys of one [`KeyCodec`](super::KeyCodec).
+#[derive(Clone, Default)]
+pub struct KeyList {
+    /// Whether the keys are bytes. If not, each code is a number, and sorts as an `i64`.
+    pub(super) bytes: bool,
+    pub(super) codes: Vec<u64>,
+    /// Where in `arena` each long key lies. May be shorter than `codes`.
+    spans: Vec<(usize, usize)>,
+    arena: Vec<u8>,
+    /// May be shorter than `codes`.
+    nulls: Vec<bool>,
+}
+
+impl KeyList {
+    pub(super) fn new(bytes: bool) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.codes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.codes.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn is_long(&self, code: u64) -> bool {
+        self.bytes && code & LONG != 0
+    }
+
+    #[inline]
+    pub(super) fn is_null(&self, id: usize) -> bool {
+        self.nulls.get(id).is_some_and(|null| *null)
+    }
+
+    /// The bytes of a long key.
+    #[inline]
+    pub(super) fn long(&self, id: usize) -> &[u8] {
+        self.spans.get(id).map_or(&[], |&(start, end)| &self.arena[start..end])
+    }
+
+    /// Puts a key at `id`, which is in the list or just past it. `bytes` is `None` for the null key.
+    #[inline]
+    pub(super) fn set(&mut self, id: usize, code: u64, bytes: Option<&[u8]>) {
+        fn put<T: Clone + Default>(items: &mut Vec<T>, id: usize, item: T) {
+            if id < items.len() {
+                items[id] = item;
+            } else {
+                items.resize(id, T::default());
+                items.push(item);
+            }
+        }
+        put(&mut self.codes, id, code);
+        match bytes {
+            Some(bytes) if self.is_long(code) => {
+                put(&mut self.spans, id, (self.arena.len(), self.arena.len() + bytes.len()));
+                self.arena.extend_from_slice(bytes);
+            }
+            Some(_) => {}
+            None => put(&mut self.nulls, id, true),
+        }
+    }
+
+    /// Appends the keys `ids` of `other`.
+    pub fn extend_from(&mut self, other: &Self, ids: impl Iterator<Item = KeyId>) {
+        self.bytes = other.bytes;
+        if other.arena.is_empty() && other.nulls.is_empty() {
+            return self.codes.extend(ids.map(|id| other.codes[id as usize]));
+        }
+        for id in ids.map(|id| id as usize) {
+            self.set(self.len(), other.codes[id], (!other.is_null(id)).then(|| other.long(id)));
+        }
+    }
+
+    /// Drops the bytes of the keys that are not `live`.
+    pub(super) fn compact(&mut self, live: &[bool]) {
+        let old = std::mem::take(&mut self.arena);
+        for (span, &live) in self.spans.iter_mut().zip(live) {
+            let start = self.arena.len();
+            self.arena.extend_from_slice(if live { &old[span.0..span.1] } else { &[] });
+            *span = (start, self.arena.len());
+        }
+    }
+
+    /// A number that orders keys, but for ties. Null comes last.
+    #[inline]
+    pub fn prefix(&self, id: usize) -> u64 {
+        match self.codes[id] {
+            _ if self.is_null(id) => u64::MAX,
+            code if !self.bytes => code ^ 1 << 63,
+            code if code & LONG == 0 => code.swap_bytes(),
+            // Seven bytes, then a "length" past that of any short key.
+            _ => self.long(id).first_chunk().map_or(0, |first| u64::from_be_bytes(*first) & !0xff | 8),
+        }
+    }
+
+    /// Orders key `id` and key `other_id` of `other`, given that their prefixes are equal.
+    pub fn break_tie(&self, id: usize, other: &Self, other_id: usize) -> Ordering {
+        let rest = |list: &'_ Self, id: usize| (list.is_null(id), list.is_long(list.codes[id]));
+        match (rest(self, id), rest(other, other_id)) {
+            ((_, true), (_, true)) => self.long(id).cmp(other.long(other_id)),
+            (mine, theirs) => mine.cmp(&theirs),
+        }
+    }
+
+    pub(super) fn validity(&self) -> Option<NullBuffer> {
+        self.nulls.contains(&true).then(|| (0..self.len()).map(|id| !self.is_null(id)).collect())
+    }
+
+    /// The length of all keys together.
+    pub(super) fn byte_count(&self) -> usize {
+        self.arena.len()
+            + self.codes.iter().map(|code| if code & LONG == 0 { code >> 56 } else { 0 }).sum::<u64>() as usize
+    }
+
+    /// The keys one after another, and where each ends.
+    pub(super) fn concatenate<O: Copy>(&self, offset: impl Fn(usize) -> O) -> (Vec<O>, Buffer) {
+        let (mut data, mut end) = (vec![0; self.byte_count() + 8], 0);
+        let ends = self.codes.iter().enumerate().map(|(id, &code)| {
+            if code & LONG == 0 {
+                data[end..end + 8].copy_from_slice(&code.to_le_bytes());
+                end += (code >> 56) as usize;
+            } else {
+                let bytes = self.long(id);
+                data[end..end + bytes.len()].copy_from_slice(bytes);
+                end += bytes.len();
+            }
+            offset(end)
+        });
+        let offsets = std::iter::once(offset(0)).chain(ends).collect();
+        data.truncate(end);
+        (offsets, Buffer::from_vec(data))
+    }
+
+    pub(super) fn to_large_binary(&self) -> Result<LargeBinaryArray> {
+        let (offsets, data) = self.concatenate(|end| end as i64);
+        Ok(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), data, self.validity())?)
+    }
+}

@@ -1,0 +1,243 @@
+//! Dense ids for keys.
+
+use super::column::{Form, Keys};
+use super::{BLOCK, KeyCodec, KeyId, KeyList, NONE, missing, mix};
+use crate::flow::Rows;
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Entry {
+    code: u64,
+    id: KeyId,
+}
+
+const VACANT: Entry = Entry { code: 0, id: NONE };
+
+/// Gives each key a small number, and gives that number to another key once a [sweep](Self::sweep) finds it unused.
+///
+/// A block of rows is looked up in two passes. The first tries each key's home entry and has no branches, so the
+/// processor overlaps its cache misses; only what is left is probed one by one. A general table cannot split so.
+pub struct KeyTable {
+    entries: Vec<Entry>,
+    keys: KeyList,
+    null: KeyId,
+    free: Vec<KeyId>,
+    /// How many keys there may be before a sweep is worth its cost.
+    sweep_at: usize,
+    /// Each key's place in sorted order. Empty when out of date.
+    ranks: Vec<u32>,
+}
+
+impl KeyTable {
+    const FEWEST_TO_SWEEP: usize = 4096;
+
+    pub fn new(codec: &KeyCodec) -> Self {
+        let keys = KeyList::new(codec.has_bytes());
+        Self {
+            entries: vec![VACANT; 16],
+            keys,
+            null: NONE,
+            free: Vec::new(),
+            sweep_at: Self::FEWEST_TO_SWEEP,
+            ranks: Vec::new(),
+        }
+    }
+
+    /// One more than the greatest id given out.
+    pub fn capacity(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// The keys, by id.
+    pub fn keys(&self) -> &KeyList {
+        &self.keys
+    }
+
+    pub fn into_keys(self) -> KeyList {
+        self.keys
+    }
+
+    /// The id of each of `rows`.
+    pub fn intern(&mut self, keys: &Keys, rows: &Rows) -> Vec<KeyId> {
+        let (mut ids, mut known) = (vec![0; rows.len()], Vec::new());
+        for (block, ids) in rows.blocks(BLOCK).zip(ids.chunks_mut(BLOCK)) {
+            self.intern_block(keys, &block, &mut known, ids);
+        }
+        ids
+    }
+
+    /// As [`intern`](Self::intern), for at most a [`BLOCK`] of rows. `known` remembers a dictionary's ids from one
+    /// block of `keys` to the next, and starts empty.
+    pub fn intern_block(&mut self, keys: &Keys, rows: &Rows, known: &mut Vec<KeyId>, ids: &mut [KeyId]) {
+        match &keys.form {
+            Form::Same if self.capacity() == 1 && self.free.is_empty() => ids.fill(0),
+            Form::Dictionary { indices, values, size } if *size <= indices.len() => {
+                known.resize(*size, NONE);
+                rows.gather(indices, ids, |index| known[index as usize]);
+                if ids.contains(&NONE) {
+                    for &at in missing(ids, &mut [0; BLOCK + 1]) {
+                        let (index, mut code) = (indices[rows.get(at.into())] as usize, [0]);
+                        values.codes(&Rows::Range(index..index + 1), &mut code);
+                        known[index] = self.find_or_insert(code[0], Some(values.bytes(index)));
+                        ids[usize::from(at)] = known[index];
+                    }
+                }
+                self.mend_nulls(keys, rows, ids);
+            }
+            _ => {
+                let codes = &mut [0; BLOCK][..ids.len()];
+                keys.codes(rows, codes);
+                self.intern_coded(keys, rows, codes, ids);
+            }
+        }
+    }
+
+    /// As [`intern_block`](Self::intern_block), with the codes that [`Keys::deal`] gave.
+    pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], ids: &mut [KeyId]) {
+        let (shift, mask) = (self.shift(), self.entries.len() - 1);
+        let entries = &self.entries[..=mask];
+        let mut all = 0;
+        for (id, &code) in ids.iter_mut().zip(codes) {
+            let entry = entries[(mix(code) >> shift) as usize & mask];
+            *id = std::hint::select_unpredictable({ entry.code } == code, entry.id, NONE);
+            all |= code;
+        }
+        let any_long = self.keys.is_long(all);
+        if any_long {
+            for ((id, &code), row) in ids.iter_mut().zip(codes).zip(rows.iter()) {
+                if *id != NONE && self.keys.is_long(code) && self.keys.long(*id as usize) != keys.bytes(row) {
+                    *id = NONE;
+                }
+            }
+        }
+        if ids.contains(&NONE) {
+            for at in missing(ids, &mut [0; BLOCK + 1]).iter().map(|&at| usize::from(at)) {
+                ids[at] = self.find_or_insert(codes[at], Some(if any_long { keys.bytes(rows.get(at)) } else { &[] }));
+            }
+        }
+        self.mend_nulls(keys, rows, ids);
+    }
+
+    /// The id of each key in `list`.
+    pub fn intern_list(&mut self, list: &KeyList) -> Vec<KeyId> {
+        (0..list.len())
+            .map(|id| self.find_or_insert(list.codes[id], (!list.is_null(id)).then(|| list.long(id))))
+            .collect()
+    }
+
+    fn mend_nulls(&mut self, keys: &Keys, rows: &Rows, ids: &mut [KeyId]) {
+        if keys.nulls.is_some() {
+            let null = self.find_or_insert(0, None);
+            rows.iter().zip(ids).for_each(|(row, id)| *id = if keys.is_null(row) { null } else { *id });
+        }
+    }
+
+    fn shift(&self) -> u32 {
+        64 - self.entries.len().trailing_zeros()
+    }
+
+    #[inline]
+    fn find_or_insert(&mut self, code: u64, bytes: Option<&[u8]>) -> KeyId {
+        let Some(bytes) = bytes else {
+            if self.null == NONE {
+                self.null = self.add(0, None);
+            }
+            return self.null;
+        };
+        let mut at = (mix(code) >> self.shift()) as usize;
+        loop {
+            let entry = self.entries[at];
+            if entry.id == NONE {
+                break;
+            }
+            if { entry.code } == code && (!self.keys.is_long(code) || self.keys.long(entry.id as usize) == bytes) {
+                return entry.id;
+            }
+            at = (at + 1) & (self.entries.len() - 1);
+        }
+        let id = self.add(code, Some(bytes));
+        self.entries[at] = Entry { code, id };
+        if Self::room_for(self.len()) > self.entries.len() {
+            self.rebuild(|_| true);
+        }
+        id
+    }
+
+    fn len(&self) -> usize {
+        self.capacity() - self.free.len()
+    }
+
+    fn add(&mut self, code: u64, bytes: Option<&[u8]>) -> KeyId {
+        let id = self.free.pop().unwrap_or(self.keys.len() as KeyId);
+        self.keys.set(id as usize, code, bytes);
+        self.ranks.clear();
+        id
+    }
+
+    /// A small table is kept nearly empty, so that nearly every key is at home.
+    fn room_for(keys: usize) -> usize {
+        (keys * 16).min(1 << 15).max(keys * 2).max(16)
+    }
+
+    fn rebuild(&mut self, keep: impl Fn(KeyId) -> bool) {
+        let size = Self::room_for(self.len()).next_power_of_two();
+        let old = std::mem::replace(&mut self.entries, vec![VACANT; size]);
+        let shift = self.shift();
+        for entry in old.into_iter().filter(|entry| entry.id != NONE && keep(entry.id)) {
+            let mut at = (mix(entry.code) >> shift) as usize;
+            while self.entries[at].id != NONE {
+                at = (at + 1) & (size - 1);
+            }
+            self.entries[at] = entry;
+        }
+    }
+
+    /// Whether enough keys have been added since the last sweep to pay for another.
+    pub fn wants_sweep(&self) -> bool {
+        self.len() >= self.sweep_at
+    }
+
+    /// Forgets every key that is not in `used`, which may repeat itself.
+    pub fn sweep(&mut self, used: impl Iterator<Item = KeyId>) {
+        let (mut live, mut visits) = (vec![false; self.capacity()], 0);
+        used.for_each(|id| (live[id as usize], visits) = (true, visits + 1));
+        if let Some(null) = live.get_mut(self.null as usize) {
+            *null = true;
+        }
+        let count = live.iter().filter(|live| **live).count();
+        self.sweep_at = (count * 4).max(count + (visits + self.capacity()) / 4).max(Self::FEWEST_TO_SWEEP);
+        if count * 2 <= self.len() {
+            self.free = (0..live.len() as KeyId).rev().filter(|&id| !live[id as usize]).collect();
+            self.keys.compact(&live);
+            self.rebuild(|id| live[id as usize]);
+            self.ranks.clear();
+        }
+    }
+
+    /// Sorts `items` by their keys, which all differ.
+    pub fn sort<T: Copy>(&mut self, items: &mut [T], key: impl Fn(&T) -> KeyId) {
+        if items.len() < 2 {
+            return;
+        }
+        let keys = &self.keys;
+        let order = |a: usize, b: usize| keys.prefix(a).cmp(&keys.prefix(b)).then_with(|| keys.break_tie(a, keys, b));
+        if self.ranks.is_empty() && self.free.is_empty() && keys.len() <= items.len() * 4 {
+            let mut ids: Vec<_> = (0..keys.len()).collect();
+            ids.sort_unstable_by(|&a, &b| order(a, b));
+            self.ranks.resize(ids.len(), 0);
+            ids.into_iter().zip(0..).for_each(|(id, rank)| self.ranks[id] = rank);
+        }
+        if self.ranks.is_empty() || self.ranks.len() > items.len() * 64 {
+            return items.sort_unstable_by(|a, b| order(key(a) as usize, key(b) as usize));
+        }
+        // The same keys come up window after window, so each is put straight in its place.
+        let (mut placed, mut taken) = (vec![items[0]; self.ranks.len()], vec![0_u64; self.ranks.len().div_ceil(64)]);
+        for item in items.iter() {
+            let rank = self.ranks[key(item) as usize] as usize;
+            placed[rank] = *item;
+            taken[rank / 64] |= 1 << (rank % 64);
+        }
+        let ranks = arrow_buffer::BooleanBuffer::new(taken.into(), 0, placed.len());
+        items.iter_mut().zip(ranks.set_indices()).for_each(|(item, rank)| *item = placed[rank]);
+    }
+}
