@@ -1,5 +1,6 @@
 //! The extension module `ebbtide._core`: the only code that names PyO3.
 
+mod duration;
 mod errors;
 mod plan;
 
@@ -12,6 +13,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    duration::register(module)?;
     plan::register(module)?;
     Ok(())
 }
