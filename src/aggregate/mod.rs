@@ -24,3 +24,6 @@ mod winner;
 pub use accumulators::{Accumulators, Input, Op, Rows, Slot};
 pub use bound::Aggregate;
 pub use call::{Call, Function};
+
+#[cfg(test)]
+mod tests;
