@@ -2,6 +2,7 @@
 
 from ebbtide._core import __version__
 from ebbtide._errors import CheckpointError, DataError, Error, LateRowsWarning, PlanError, SqlError, WatermarkWarning
+from ebbtide._sources import stream
 from ebbtide._stream import Stream
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "Stream",
     "WatermarkWarning",
     "__version__",
+    "stream",
 ]

@@ -18,6 +18,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Consecutive rows that follow `before` others. The first row of a source is row 1.
+    pub fn rows(source: impl Into<Arc<str>>, before: u64) -> Self {
+        Self { source: source.into(), counts: "row", first: before + 1, offsets: None }
+    }
+
     pub fn number(&self, row: usize) -> u64 {
         self.first + self.offsets.as_ref().map_or(row as u64, |offsets| offsets[row].into())
     }
@@ -27,7 +32,7 @@ impl Origin {
         format!("{}, {} {}", self.source, self.counts, self.number(row))
     }
 
-    pub(super) fn take(&self, rows: &[u32]) -> Self {
+    pub fn take(&self, rows: &[u32]) -> Self {
         let offsets = rows.iter().map(|&row| self.offsets.as_ref().map_or(row, |offsets| offsets[row as usize]));
         Self { offsets: Some(offsets.collect()), ..self.clone() }
     }

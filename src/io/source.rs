@@ -85,3 +85,10 @@ pub struct Decoded {
     /// Rows left out of `batch`. The run raises or sets them aside.
     pub rejected: Vec<BadRow>,
 }
+
+impl Decoded {
+    /// A batch from which no row was left out.
+    pub fn whole(batch: RecordBatch, origin: Origin) -> Self {
+        Self { batch, origin, rejected: Vec::new() }
+    }
+}

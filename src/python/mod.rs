@@ -3,6 +3,8 @@
 mod duration;
 mod errors;
 mod plan;
+mod sources;
+mod values;
 
 use pyo3::prelude::*;
 
@@ -15,5 +17,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     duration::register(module)?;
     plan::register(module)?;
+    sources::register(module)?;
     Ok(())
 }

@@ -1,0 +1,307 @@
+//! An Arrow column of a fixed type, built one value at a time.
+
+use std::sync::Arc;
+
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, NullArray,
+    StringArray, StructArray,
+};
+use arrow_buffer::{BooleanBufferBuilder, NullBufferBuilder, OffsetBuffer};
+use arrow_cast::cast;
+use arrow_schema::{DataType, Field};
+
+use super::column::Fit;
+use super::notation::is_padded;
+use super::tally::FLOAT_EXACT;
+use super::{Column, Notation, Value};
+use crate::bail;
+use crate::error::Result;
+use crate::time::nanos_per;
+
+/// Every push adds exactly one value: a null, if it returns `false` because the value does not fit.
+pub struct Builder {
+    data_type: DataType,
+    fit: Fit,
+    notation: Notation,
+    nulls: NullBufferBuilder,
+    store: Store,
+}
+
+enum Store {
+    Null,
+    Bool(BooleanBufferBuilder),
+    /// Whole numbers within a range.
+    Int(Vec<i64>, i64, i64),
+    Float(Vec<f64>),
+    /// Digits within a range, at a scale.
+    Decimal(Vec<i128>, i128, i128, i8),
+    /// Dates, instants, times of day and durations, in ticks of so many nanoseconds.
+    Ticks(Vec<i64>, i64),
+    Text(Vec<i32>, Vec<u8>),
+    Bytes(Vec<i32>, Vec<u8>),
+    List(Vec<i32>, Box<Builder>),
+    Struct(Vec<(String, Builder)>),
+}
+
+const SECOND: i64 = 1_000_000_000;
+const DAY: i64 = 86_400 * SECOND;
+
+impl Builder {
+    pub fn new(column: &Column, notation: &Notation, capacity: usize) -> Result<Self> {
+        Self::of(&column.data_type, column.fit, notation, capacity)
+    }
+
+    fn of(data_type: &DataType, fit: Fit, notation: &Notation, capacity: usize) -> Result<Self> {
+        use DataType::*;
+        let int = |min, max| Store::Int(Vec::with_capacity(capacity), min, max);
+        let offsets = || {
+            let mut offsets = Vec::with_capacity(capacity + 1);
+            offsets.push(0);
+            offsets
+        };
+        let store = match data_type {
+            Null => Store::Null,
+            Boolean => Store::Bool(BooleanBufferBuilder::new(capacity)),
+            Int8 | Int16 | Int32 | Int64 => {
+                let max = i64::MAX >> (64 - 8 * data_type.primitive_width().unwrap_or(8));
+                int(-max - 1, max)
+            }
+            UInt8 | UInt16 | UInt32 => int(0, (1 << (8 * data_type.primitive_width().unwrap_or(4))) - 1),
+            UInt64 => Store::Decimal(Vec::new(), 0, u64::MAX.into(), 0),
+            Float16 | Float32 | Float64 => Store::Float(Vec::with_capacity(capacity)),
+            Decimal32(digits, scale) | Decimal64(digits, scale) | Decimal128(digits, scale) => {
+                let max = 10_i128.pow((*digits).min(38).into()) - 1;
+                Store::Decimal(Vec::new(), -max, max, *scale)
+            }
+            Date32 | Date64 => Store::Ticks(Vec::with_capacity(capacity), DAY),
+            Timestamp(unit, _) | Duration(unit) | Time64(unit) => {
+                Store::Ticks(Vec::with_capacity(capacity), nanos_per(*unit))
+            }
+            Utf8 | LargeUtf8 | Utf8View => Store::Text(offsets(), Vec::with_capacity(capacity * 8)),
+            Binary | LargeBinary | BinaryView => Store::Bytes(offsets(), Vec::new()),
+            Dictionary(_, values) => Self::of(values, fit, notation, capacity)?.store,
+            List(item) | LargeList(item) => {
+                Store::List(offsets(), Self::of(item.data_type(), fit, notation, 0)?.into())
+            }
+            Struct(fields) => {
+                let member = |field: &Field| Ok((field.name().clone(), Self::of(field.data_type(), fit, notation, 0)?));
+                Store::Struct(fields.iter().map(|field| member(field)).collect::<Result<_>>()?)
+            }
+            other => bail!(Plan, "schema= cannot ask for the type {other}; pass an Arrow table that has it instead"),
+        };
+        let nulls = NullBufferBuilder::new(capacity);
+        Ok(Self { data_type: data_type.clone(), fit, notation: notation.clone(), nulls, store })
+    }
+
+    /// How many values there are.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.nulls.len()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, value: &Value) -> bool {
+        match (&mut self.store, value) {
+            (Store::Float(values), Value::Float(value)) => values.push(*value),
+            (Store::Int(values, min, max), Value::Int(value)) if (*min..=*max).contains(value) => values.push(*value),
+            (Store::Text(offsets, bytes), Value::Text(text)) => {
+                bytes.extend_from_slice(text.as_bytes());
+                offsets.push(bytes.len() as i32);
+            }
+            _ => return self.push_other(value),
+        }
+        self.nulls.append_non_null();
+        true
+    }
+
+    /// Takes a cell of a format in which everything is text.
+    pub fn push_token(&mut self, token: &str) -> bool {
+        match self.store {
+            Store::Text(..) | Store::Bytes(..) if token.is_empty() => self.push(&Value::Null),
+            Store::Text(..) | Store::Bytes(..) => self.push(&Value::Text(token.into())),
+            Store::Null if !token.is_empty() => self.refuse(),
+            _ if self.notation.nulls.contains(token.as_bytes()) => self.push(&Value::Null),
+            _ => {
+                let parsed = match (&self.store, self.notation.parse(token.as_bytes())) {
+                    (Store::Ticks(..), parsed) => parsed,
+                    _ if self.fit == Fit::Exact && is_padded(token.as_bytes()) => None,
+                    (Store::Decimal(..), Some(float @ Value::Float(_))) => Value::decimal(token).or(Some(float)),
+                    (Store::Bool(_), Some(Value::Int(bit @ (0 | 1)))) if self.fit == Fit::Declared => {
+                        Some(Value::Bool(bit == 1))
+                    }
+                    (_, parsed) => parsed,
+                };
+                match parsed {
+                    Some(value) => self.push(&value),
+                    None => self.refuse(),
+                }
+            }
+        }
+    }
+
+    pub fn push_null(&mut self) {
+        match &mut self.store {
+            Store::Null => {}
+            Store::Bool(values) => values.append(false),
+            Store::Int(values, ..) | Store::Ticks(values, _) => values.push(0),
+            Store::Float(values) => values.push(0.0),
+            Store::Decimal(values, ..) => values.push(0),
+            Store::Text(offsets, _) | Store::Bytes(offsets, _) | Store::List(offsets, _) => {
+                offsets.push(offsets[offsets.len() - 1]);
+            }
+            Store::Struct(members) => members.iter_mut().for_each(|(_, member)| member.push_null()),
+        }
+        self.nulls.append_null();
+    }
+
+    fn refuse(&mut self) -> bool {
+        self.push_null();
+        false
+    }
+
+    fn push_other(&mut self, value: &Value) -> bool {
+        let (fit, mut fits) = (self.fit, true);
+        let stored = match (&mut self.store, value) {
+            (_, Value::Null) => {
+                self.push_null();
+                return true;
+            }
+            (Store::Ticks(values, tick), _) if let Some(ticks) = ticks(value, &self.data_type, *tick) => {
+                values.push(ticks);
+                Some(())
+            }
+            (_, Value::Foreign(_)) => None,
+            (Store::Bytes(..), Value::Text(text)) if fit > Fit::Exact => {
+                return self.push(&Value::Bytes(text.as_bytes().into()));
+            }
+            (Store::Bytes(offsets, bytes), Value::Bytes(value)) => {
+                bytes.extend_from_slice(value);
+                offsets.push(bytes.len() as i32);
+                Some(())
+            }
+            (Store::Text(..), _) if fit > Fit::Exact => return self.push(&Value::Text(value.to_string().into())),
+            (Store::Bytes(..), _) => None,
+            (store, Value::Text(text)) => {
+                let read = fit > Fit::Exact || matches!(store, Store::Ticks(..));
+                let missing = self.notation.nulls.contains(text.as_bytes()) && !matches!(store, Store::Null);
+                return if read || missing { self.push_token(text) } else { self.refuse() };
+            }
+            (Store::Bool(values), Value::Bool(value)) => {
+                values.append(*value);
+                Some(())
+            }
+            (Store::Float(values), _) => float(value, fit).map(|value| values.push(value)),
+            (Store::Int(values, min, max), _) => {
+                let whole = digits(value, 0, fit).and_then(|whole| i64::try_from(whole).ok());
+                whole.filter(|whole| (*min..=*max).contains(whole)).map(|whole| values.push(whole))
+            }
+            (Store::Decimal(values, min, max, scale), _) => {
+                digits(value, *scale, fit).filter(|digits| (*min..=*max).contains(digits)).map(|it| values.push(it))
+            }
+            (Store::List(offsets, child), Value::List(items)) => {
+                items.iter().for_each(|item| fits &= child.push(item));
+                offsets.push(child.count() as i32);
+                Some(())
+            }
+            (Store::Struct(children), Value::Struct(members)) => {
+                let mut taken = 0;
+                for (name, child) in children {
+                    let member = members.iter().find(|(member, _)| member == name);
+                    taken += usize::from(member.is_some());
+                    fits &= child.push(member.map_or(&Value::Null, |(_, value)| value));
+                }
+                fits &= taken == members.len() || fit == Fit::Declared;
+                Some(())
+            }
+            _ => None,
+        };
+        if stored.is_none() {
+            return self.refuse();
+        }
+        self.nulls.append_non_null();
+        fits
+    }
+
+    pub fn finish(mut self) -> Result<ArrayRef> {
+        let (count, nulls) = (self.count(), self.nulls.finish());
+        let offsets = |offsets: Vec<i32>, end: usize| match i32::try_from(end) {
+            Ok(_) => Ok(OffsetBuffer::new(offsets.into())),
+            Err(_) => bail!(Data, "one batch holds more than 2 GB of text; pass the rows as an Arrow table"),
+        };
+        let array: ArrayRef = match self.store {
+            Store::Null => Arc::new(NullArray::new(count)),
+            Store::Bool(mut values) => Arc::new(BooleanArray::new(values.finish(), nulls)),
+            Store::Ticks(days, DAY) => {
+                Arc::new(arrow_array::Date32Array::new(days.into_iter().map(|day| day as i32).collect(), nulls))
+            }
+            Store::Int(values, ..) | Store::Ticks(values, _) => Arc::new(Int64Array::new(values.into(), nulls)),
+            Store::Float(values) => Arc::new(Float64Array::new(values.into(), nulls)),
+            Store::Decimal(values, .., scale) => {
+                Arc::new(Decimal128Array::new(values.into(), nulls).with_precision_and_scale(38, scale)?)
+            }
+            Store::Text(ends, bytes) => {
+                Arc::new(StringArray::try_new(offsets(ends, bytes.len())?, bytes.into(), nulls)?)
+            }
+            Store::Bytes(ends, bytes) => {
+                Arc::new(BinaryArray::try_new(offsets(ends, bytes.len())?, bytes.into(), nulls)?)
+            }
+            Store::List(ends, child) => {
+                let items = child.finish()?;
+                let field = Field::new_list_field(items.data_type().clone(), true).into();
+                Arc::new(ListArray::try_new(field, offsets(ends, items.len())?, items, nulls)?)
+            }
+            Store::Struct(members) => {
+                let field = |(name, member): &(String, Self)| Field::new(name, member.data_type.clone(), true);
+                let fields = members.iter().map(field).collect();
+                let arrays = members.into_iter().map(|(_, member)| member.finish()).collect::<Result<_>>()?;
+                Arc::new(StructArray::try_new_with_length(fields, arrays, nulls, count)?)
+            }
+        };
+        Ok(if *array.data_type() == self.data_type { array } else { cast(&array, &self.data_type)? })
+    }
+}
+
+fn float(value: &Value, fit: Fit) -> Option<f64> {
+    match *value {
+        Value::Int(whole) if fit > Fit::Exact || whole.unsigned_abs() <= FLOAT_EXACT => Some(whole as f64),
+        Value::Decimal(..) if fit > Fit::Exact => value.to_string().parse().ok(),
+        _ => None,
+    }
+}
+
+/// The digits of `value` at `scale`, if none is lost.
+fn digits(value: &Value, scale: i8, fit: Fit) -> Option<i128> {
+    let (digits, own) = match *value {
+        Value::Int(whole) => (whole.into(), 0),
+        Value::Decimal(digits, own) if own <= scale || fit == Fit::Declared => (digits, own),
+        Value::Float(float) if fit == Fit::Declared => return digits(&Value::decimal(&float.to_string())?, scale, fit),
+        _ => return None,
+    };
+    let factor = 10_i128.checked_pow(scale.abs_diff(own).into())?;
+    if own <= scale { digits.checked_mul(factor) } else { (digits % factor == 0).then(|| digits / factor) }
+}
+
+/// `value` in ticks of `tick` nanoseconds, if a column of `data_type` holds it exactly.
+#[inline]
+fn ticks(value: &Value, data_type: &DataType, tick: i64) -> Option<i64> {
+    let micros = |micros: i64| (micros.div_euclid(1_000_000), micros.rem_euclid(1_000_000) as u32 * 1000);
+    let (seconds, nanos) = match (value, data_type) {
+        (Value::Instant { seconds, nanos, zone, .. }, DataType::Timestamp(_, own))
+            if zone.is_some() == own.is_some() =>
+        {
+            (*seconds, *nanos)
+        }
+        (Value::Date(days), DataType::Date32 | DataType::Date64) => return Some((*days).into()),
+        (Value::Date(days), DataType::Timestamp(_, None)) => (i64::from(*days) * 86_400, 0),
+        (Value::Clock(time), DataType::Time64(_)) | (Value::Span(time), DataType::Duration(_)) => micros(*time),
+        _ => return None,
+    };
+    // Each divisor is a constant, which is several times faster.
+    let (per_second, part, lost) = match tick {
+        1 => (SECOND, nanos, 0),
+        1_000 => (1_000_000, nanos / 1_000, nanos % 1_000),
+        1_000_000 => (1_000, nanos / 1_000_000, nanos % 1_000_000),
+        _ => (1, 0, nanos),
+    };
+    seconds.checked_mul(per_second)?.checked_add(part.into()).filter(|_| lost == 0)
+}

@@ -1,0 +1,152 @@
+//! Arrow data from Python.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchReader};
+use arrow_cast::{CastOptions, cast, cast_with_options};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow_select::concat::concat;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+use pyo3_arrow::input::{AnyArray, AnyRecordBatch};
+
+use crate::bail;
+use crate::error::{Error, Result};
+use crate::flow::batch_of;
+use crate::python::values::Typing;
+
+pub type Batches = Box<dyn RecordBatchReader + Send>;
+
+pub fn is_arrow(object: &Bound<PyAny>) -> PyResult<bool> {
+    let py = object.py();
+    Ok(object.hasattr(intern!(py, "__arrow_c_stream__"))? || object.hasattr(intern!(py, "__arrow_c_array__"))?)
+}
+
+/// The top package of the module that defines `object`'s class.
+pub fn package(object: &Bound<PyAny>) -> PyResult<String> {
+    let module = object.get_type().module()?;
+    Ok(module.to_str()?.split('.').next().unwrap_or_default().trim_start_matches('_').to_owned())
+}
+
+pub fn batches(object: &Bound<PyAny>) -> Result<Batches> {
+    let is_pandas = object.get_type().hasattr(intern!(object.py(), "reset_index"))?;
+    let object = if is_pandas { &with_index_as_columns(object)? } else { object };
+    Ok(object.extract::<AnyRecordBatch>()?.into_reader()?)
+}
+
+/// An index with a name or of times becomes columns. Row numbers are dropped.
+fn with_index_as_columns<'py>(frame: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let frame = if frame.hasattr("columns")? { frame.clone() } else { frame.call_method0("to_frame")? };
+    let (index, columns) = (frame.getattr("index")?, frame.getattr("columns")?);
+    let mut meaningful = index.get_type().name()? == "DatetimeIndex";
+    for name in index.getattr("names")?.try_iter()? {
+        let name = name?;
+        meaningful = !columns.contains(&name)? && (meaningful || !name.is_none());
+    }
+    let options = PyDict::new(frame.py());
+    options.set_item("drop", !meaningful)?;
+    frame.call_method("reset_index", (), Some(&options))
+}
+
+/// `schema` with the names and types that the user asked for.
+pub fn retyped(schema: SchemaRef, typing: &Typing) -> Result<SchemaRef> {
+    if typing.names.is_none() && typing.declared.0.is_empty() {
+        return Ok(schema);
+    }
+    let names = typing.names.clone().unwrap_or_else(|| schema.fields().iter().map(|it| it.name().clone()).collect());
+    if names.len() != schema.fields().len() {
+        bail!(Plan, "names= has {} names, but the table has {} columns", names.len(), schema.fields().len());
+    }
+    let declared = typing.declared.among(&names)?;
+    let field = |(field, name): (&Arc<Field>, &String)| match (declared.of(name), field.data_type()) {
+        (Some(DataType::Timestamp(TimeUnit::Microsecond, None)), own @ DataType::Timestamp(..)) | (None, own) => {
+            Field::new(name, own.clone(), true)
+        }
+        (Some(declared), _) => Field::new(name, declared.clone(), true),
+    };
+    Ok(Arc::new(Schema::new(schema.fields().iter().zip(&names).map(field).collect::<Vec<_>>())))
+}
+
+/// `batch` with the types of `schema`. Its columns are found by name, unless `by_position`.
+pub fn conform(batch: RecordBatch, schema: &SchemaRef, by_position: bool) -> Result<RecordBatch> {
+    if batch.schema_ref() == schema {
+        return Ok(batch);
+    }
+    let names = |schema: &Schema| schema.fields().iter().map(|it| it.name().as_str()).collect::<Vec<_>>().join(", ");
+    let column = |(index, field): (usize, &Arc<Field>)| {
+        let found = if by_position { batch.columns().get(index) } else { batch.column_by_name(field.name()) };
+        match found.filter(|_| batch.num_columns() == schema.fields().len()) {
+            Some(array) => convert(array, field),
+            None => {
+                bail!(Data, "a batch has the columns {}, but the first had {}", names(&batch.schema()), names(schema))
+            }
+        }
+    };
+    batch_of(schema.clone(), schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?, batch.num_rows())
+}
+
+/// Casts `array`, unless that would change a value.
+fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let (own, wanted) = (array.data_type(), field.data_type());
+    let failure = |why: String| {
+        let name = field.name();
+        Error::Data(format!("column '{name}' holds {own}, not {wanted} ({why}); declare a type that fits with schema="))
+    };
+    let strictly = CastOptions { safe: false, ..CastOptions::default() };
+    let converted = cast_with_options(array, wanted, &strictly).map_err(|error| failure(error.to_string()))?;
+    let may_round = own != wanted && (own.is_numeric() || own.is_temporal()) && !wanted.is_floating();
+    if may_round && !wanted.is_string() && cast(&converted, own)?.as_ref() != array.as_ref() {
+        return Err(failure("a value would change".into()));
+    }
+    Ok(converted)
+}
+
+/// `schema`, letting every column hold nulls, as a later batch may.
+pub fn nullable(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// A column that Arrow or NumPy holds in a form that needs no look at each value.
+pub fn column(name: &str, object: &Bound<PyAny>, typing: &Typing) -> Result<Option<ArrayRef>> {
+    let array = if is_arrow(object)? {
+        let (chunks, field) = object.extract::<AnyArray>()?.into_chunked_array().map_err(PyErr::from)?.into_inner();
+        match &chunks[..] {
+            [] => arrow_array::new_empty_array(field.data_type()),
+            chunks => concat(&chunks.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+        }
+    } else if package(object)? == "numpy" && object.get_type().name()? == "ndarray" {
+        let Some(array) = numpy(object)? else { return Ok(None) };
+        array
+    } else {
+        return Ok(None);
+    };
+    let declared = typing.declared.of(name).filter(|it| !(it.is_temporal() && array.data_type().is_temporal()));
+    declared.map_or(Ok(array.clone()), |declared| convert(&array, &Field::new(name, declared.clone(), true))).map(Some)
+}
+
+fn numpy(array: &Bound<PyAny>) -> Result<Option<ArrayRef>> {
+    let kind: String = array.getattr("dtype")?.getattr("str")?.extract()?;
+    let words = |kind: &str| -> PyResult<Vec<[u8; 8]>> {
+        let bytes = array.call_method1("astype", (kind,))?.call_method0("tobytes")?;
+        Ok(bytes.cast::<PyBytes>()?.as_bytes().as_chunks().0.to_vec())
+    };
+    let times = |kind: &str, unit| {
+        let ticks = words(kind)?.into_iter().map(|word| Some(i64::from_ne_bytes(word)).filter(|it| *it != i64::MIN));
+        Ok(Some(cast(&Int64Array::from_iter(ticks), &DataType::Timestamp(unit, None))?))
+    };
+    match &kind[1..] {
+        _ if array.getattr("ndim")?.extract::<usize>()? != 1 => Ok(None),
+        "f4" | "f8" => {
+            Ok(Some(Arc::new(Float64Array::from_iter_values(words("f8")?.into_iter().map(f64::from_ne_bytes)))))
+        }
+        "i4" | "i8" => {
+            Ok(Some(Arc::new(Int64Array::from_iter_values(words("i8")?.into_iter().map(i64::from_ne_bytes)))))
+        }
+        "M8[ns]" => times("M8[ns]", TimeUnit::Nanosecond),
+        "M8[us]" => times("M8[us]", TimeUnit::Microsecond),
+        other if other.starts_with("M8") => times("M8[ms]", TimeUnit::Millisecond),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,156 @@
+//! Iterables and Arrow streams, which are read as the job goes.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arrow_schema::SchemaRef;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyIterator};
+
+use super::Feed;
+use super::arrow::{self, Batches, is_arrow, nullable, package, retyped};
+use crate::bail;
+use crate::error::Result;
+use crate::flow::{Origin, State};
+use crate::io::{Decoded, Extent, Poll, Reader, Request, Source};
+use crate::python::values::{Typing, snapshot};
+
+const NAME: &str = "the iterator";
+/// How many rows are gathered when nobody is waiting. The first batch fixes the types, so no setting may change it.
+const BATCH_ROWS: usize = 8192;
+
+pub struct Iterable {
+    object: Py<PyAny>,
+    typing: Typing,
+    schema: Option<SchemaRef>,
+    /// For an object that can be read only once, whether it has been.
+    spent: Option<AtomicBool>,
+}
+
+impl Iterable {
+    pub fn new(object: &Bound<PyAny>, typing: Typing) -> Result<Self> {
+        let schema = match (is_arrow(object)?, package(object)?.as_str()) {
+            (true, "duckdb") => Some(arrow::batches(&object.call_method1("limit", (0,))?)?.schema()),
+            (true, "pyarrow") => Some(object.getattr("schema")?.extract::<pyo3_arrow::PySchema>()?.into_inner()),
+            _ => None,
+        };
+        let schema = schema.map(|schema| retyped(nullable(&schema), &typing)).transpose()?;
+        let spent = object.hasattr("__next__")?.then(AtomicBool::default);
+        Ok(Self { object: object.clone().unbind(), typing, schema, spent })
+    }
+}
+
+impl Source for Iterable {
+    fn name(&self) -> String {
+        NAME.into()
+    }
+
+    fn describe(&self) -> String {
+        "stream(an iterator)".into()
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::Iterator
+    }
+
+    fn schema(&self) -> Result<Option<SchemaRef>> {
+        Ok(self.schema.clone())
+    }
+
+    fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
+        if self.spent.as_ref().is_some_and(|spent| spent.swap(true, Ordering::Relaxed)) {
+            bail!(
+                Plan,
+                "this stream's iterator was used up by an earlier run; call stream() on a new one, or on a list of its rows"
+            );
+        }
+        let mut feed = Feed::new(NAME, Typing { needs: Some(request.needs.clone()), ..self.typing.clone() });
+        request.position.map(|position| feed.restore(position)).transpose()?;
+        let items = Python::attach(|py| -> Result<_> {
+            let object = self.object.bind(py);
+            Ok(if is_arrow(object)? {
+                Items::Arrow(arrow::batches(object)?)
+            } else {
+                Items::Python(object.try_iter()?.unbind())
+            })
+        })?;
+        let (gather, morsel_rows) = (if request.batching { BATCH_ROWS } else { 1 }, request.morsel_rows.max(1));
+        let schema = self.schema.clone();
+        Ok(Box::new(IterableReader { items, feed, schema, gather, morsel_rows, ready: VecDeque::new() }))
+    }
+}
+
+enum Items {
+    Python(Py<PyIterator>),
+    Arrow(Batches),
+    Ended,
+}
+
+struct IterableReader {
+    items: Items,
+    feed: Feed,
+    schema: Option<SchemaRef>,
+    gather: usize,
+    morsel_rows: usize,
+    ready: VecDeque<Decoded>,
+}
+
+impl IterableReader {
+    fn read(&mut self) -> Result<()> {
+        let (pieces, ended) = match &mut self.items {
+            Items::Ended => return Ok(()),
+            Items::Arrow(batches) => match batches.next() {
+                Some(batch) => (vec![self.feed.batch(batch?)?], false),
+                None => (Vec::new(), true),
+            },
+            Items::Python(iterator) => Python::attach(|py| gather(iterator.bind(py), self.gather, &mut self.feed))?,
+        };
+        self.ready.extend(pieces);
+        if ended {
+            self.items = Items::Ended;
+        }
+        Ok(())
+    }
+}
+
+/// Takes up to `limit` rows, stopping after an Arrow object. Also says whether the iterator has ended.
+fn gather(iterator: &Bound<PyIterator>, limit: usize, feed: &mut Feed) -> Result<(Vec<Decoded>, bool)> {
+    let mut rows = Vec::new();
+    for item in iterator.clone().take(limit) {
+        let item = item?;
+        if !item.is_instance_of::<PyDict>() && is_arrow(&item)? {
+            let mut pieces = feed.items(&rows)?;
+            pieces.extend(feed.items(&[item])?);
+            return Ok((pieces, false));
+        }
+        rows.push(snapshot(item)?);
+    }
+    Ok((feed.items(&rows)?, rows.len() < limit))
+}
+
+impl Reader for IterableReader {
+    fn schema(&self) -> Option<SchemaRef> {
+        self.feed.schema().or_else(|| self.schema.clone())
+    }
+
+    fn poll(&mut self, _patience: Duration) -> Result<Poll> {
+        if self.ready.is_empty() {
+            self.read()?;
+        }
+        let Some(mut piece) = self.ready.pop_front() else {
+            return Ok(if matches!(self.items, Items::Ended) { Poll::Ended } else { Poll::Stalled });
+        };
+        let rest = piece.batch.num_rows().saturating_sub(self.morsel_rows);
+        if rest > 0 && piece.origin.offsets.is_none() {
+            let origin = Origin { first: piece.origin.number(self.morsel_rows), ..piece.origin.clone() };
+            self.ready.push_front(Decoded::whole(piece.batch.slice(self.morsel_rows, rest), origin));
+            piece.batch = piece.batch.slice(0, self.morsel_rows);
+        }
+        Ok(Poll::Ready(Box::new(move || Ok(piece))))
+    }
+
+    fn position(&self) -> Result<State> {
+        self.feed.save()
+    }
+}

@@ -1,0 +1,105 @@
+//! One Python object as a cell.
+
+use chrono::{NaiveDate, NaiveTime, TimeDelta};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{
+    PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyDelta, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet,
+    PyString, PyTime, PyTuple, PyType,
+};
+
+use super::moments::{Peek, instant};
+use super::rows::members;
+use crate::io::cell::Value;
+
+#[inline(always)]
+pub fn cell<'a>(object: &'a Bound<PyAny>, peek: Option<Peek>) -> PyResult<Value<'a>> {
+    if let Ok(text) = object.cast_exact::<PyString>()
+        && let Ok(text) = text.to_str()
+    {
+        Ok(Value::Text(text.into()))
+    } else if let Ok(float) = object.cast_exact::<PyFloat>() {
+        Ok(Value::Float(float.value()))
+    } else if object.is_exact_instance_of::<PyInt>()
+        && let Ok(whole) = object.extract()
+    {
+        Ok(Value::Int(whole))
+    } else if let Some(instant) = peek.and_then(|peek| peek.naive(object)) {
+        Ok(instant)
+    } else {
+        owned(object, 0)
+    }
+}
+
+fn owned(object: &Bound<PyAny>, depth: usize) -> PyResult<Value<'static>> {
+    static DECIMAL: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static ENUM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static UUID: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let py = object.py();
+    let foreign = || Ok(Value::Foreign(object.repr()?.to_string()));
+    let inner = |object: &Bound<PyAny>| owned(object, depth + 1);
+    let micros = |span: Option<TimeDelta>| span.and_then(|span| span.num_microseconds());
+    Ok(if object.is_none() {
+        Value::Null
+    } else if let Ok(truth) = object.cast::<PyBool>() {
+        Value::Bool(truth.is_true())
+    } else if object.is_instance_of::<PyInt>() {
+        match object.extract::<i128>() {
+            Ok(whole) => i64::try_from(whole).map_or(Value::Decimal(whole, 0), Value::Int),
+            Err(_) => Value::Foreign("a whole number of more than 38 digits".into()),
+        }
+    } else if let Ok(float) = object.cast::<PyFloat>() {
+        Value::Float(float.value())
+    } else if let Ok(text) = object.cast::<PyString>() {
+        return text.to_str().map_or_else(|_| foreign(), |text| Ok(Value::Text(text.to_owned().into())));
+    } else if let Ok(moment) = object.cast::<PyDateTime>() {
+        instant(moment)?
+    } else if object.is_instance_of::<PyDate>() {
+        Value::Date(object.extract::<NaiveDate>()?.to_epoch_days())
+    } else if object.is_instance_of::<PyDelta>() {
+        return micros(object.extract().ok()).map_or_else(foreign, |span| Ok(Value::Span(span)));
+    } else if object.is_instance_of::<PyTime>() {
+        let since_midnight = object.extract::<NaiveTime>().ok().map(|time| time - NaiveTime::MIN);
+        return micros(since_midnight).map_or_else(foreign, |time| Ok(Value::Clock(time)));
+    } else if object.is_instance_of::<PyBytes>() || object.is_instance_of::<PyByteArray>() {
+        Value::Bytes(object.extract::<Vec<u8>>()?.into())
+    } else if object.is_instance(DECIMAL.import(py, "decimal", "Decimal")?)? {
+        let text = object.call_method1(intern!(py, "__format__"), ("f",))?;
+        return Value::decimal(text.extract()?).map_or_else(foreign, Ok);
+    } else if depth >= Value::MAX_DEPTH {
+        return Err(crate::error::Error::Data(format!("a value is nested more than {depth} deep")).into());
+    } else if let Some(members) = members(object)?.filter(|members| members.iter().all(|(name, _)| is_text(&name))) {
+        let member = |(name, value): (Bound<PyAny>, Bound<PyAny>)| Ok((name.to_string(), inner(&value)?));
+        Value::Struct(members.iter().map(member).collect::<PyResult<_>>()?)
+    } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+        Value::List(object.try_iter()?.map(|item| inner(&item?)).collect::<PyResult<_>>()?)
+    } else if object.is_instance_of::<PySet>() || object.is_instance_of::<PyFrozenSet>() {
+        // Sorted, because a set's own order differs from run to run.
+        let items = PyList::new(py, object.try_iter()?.collect::<PyResult<Vec<_>>>()?)?;
+        return items.sort().map_or_else(|_| foreign(), |()| inner(&items));
+    } else if object.is_instance(ENUM.import(py, "enum", "Enum")?)? {
+        inner(&object.getattr(intern!(py, "value"))?)?
+    } else if object.is_instance(UUID.import(py, "uuid", "UUID")?)? {
+        Value::Text(object.to_string().into())
+    } else if object.get_type().name()? == "NAType" {
+        Value::Null
+    } else if let Some(dtype) = object.getattr_opt(intern!(py, "dtype"))? {
+        // NumPy's times would otherwise become bare numbers.
+        let plain = match dtype.getattr_opt("kind")?.map(|kind| kind.to_string()).as_deref() {
+            Some("M") => object.call_method1("astype", ("datetime64[us]",))?,
+            Some("m") => object.call_method1("astype", ("timedelta64[us]",))?,
+            Some(_) => object.clone(),
+            None => return foreign(),
+        };
+        inner(&plain.call_method0(intern!(py, "tolist"))?)?
+    } else if object.is_instance_of::<PyDict>() {
+        Value::Foreign(format!("{} (its keys are not all text)", object.repr()?))
+    } else {
+        return foreign();
+    })
+}
+
+fn is_text(object: &Bound<PyAny>) -> bool {
+    object.is_instance_of::<PyString>()
+}
