@@ -29,6 +29,11 @@ pub enum Op {
         from: Slot,
         into: Slot,
     },
+    /// As `Merge`, but leaves `from` as it is. Only evictors ask for it.
+    Copy {
+        from: Slot,
+        into: Slot,
+    },
     /// Appends the slot's present result to the output.
     Emit {
         slot: Slot,

@@ -79,6 +79,18 @@ fn skipped(input: &Input) -> Option<&NullBuffer> {
     input.arguments.first()?.nulls().filter(|nulls| nulls.null_count() > 0)
 }
 
+#[inline]
+fn copy<F: Fold>(states: &mut [F::State], from: Slot, into: Slot) {
+    if mem::needs_drop::<F::State>()
+        && let Ok([from, into]) = states.get_disjoint_mut([from as usize, into as usize])
+    {
+        F::merge(into, from);
+    } else {
+        let from = states[from as usize].clone();
+        F::merge(&mut states[into as usize], &from);
+    }
+}
+
 impl<F: Fold> Accumulators for Folded<F> {
     fn grow(&mut self, slots: usize) {
         if slots > self.states.len() {
@@ -109,16 +121,7 @@ impl<F: Fold> Accumulators for Folded<F> {
 
     fn merge(&mut self, from: &[Slot], into: &[Slot]) -> Result<()> {
         let states = &mut self.states[..];
-        for (from, into) in from.iter().zip(into).map(|(&from, &into)| (from as usize, into as usize)) {
-            if mem::needs_drop::<F::State>()
-                && let Ok([from, into]) = states.get_disjoint_mut([from, into])
-            {
-                F::merge(into, from);
-            } else {
-                let from = states[from].clone();
-                F::merge(&mut states[into], &from);
-            }
-        }
+        from.iter().zip(into).for_each(|(&from, &into)| copy::<F>(states, from, into));
         Ok(())
     }
 
@@ -159,12 +162,13 @@ impl<F: Fold> Accumulators for Folded<F> {
                     let from = mem::take(&mut states[from as usize]);
                     F::merge_owned(&mut states[into as usize], from);
                 }
+                Op::Copy { from, into } => copy::<F>(states, from, into),
                 Op::Emit { slot } => outputs.push(fold.output(&states[slot as usize])),
                 Op::Clear { slot } => states[slot as usize] = F::State::default(),
             }
         }
         let changed = ops.iter().filter_map(|op| match *op {
-            Op::Add { slot, .. } | Op::Merge { into: slot, .. } => Some(slot),
+            Op::Add { slot, .. } | Op::Merge { into: slot, .. } | Op::Copy { into: slot, .. } => Some(slot),
             Op::Emit { .. } | Op::Clear { .. } => None,
         });
         fold.settle(input, states, changed, &mut outputs)?;

@@ -33,6 +33,7 @@ fn action() -> impl Strategy<Value = Action> {
     let op = prop_oneof![
         4 => (0..ROWS, 0..SLOTS).prop_map(|(row, slot)| Op::Add { row, slot }),
         1 => (0..SLOTS, 0..SLOTS).prop_map(|(from, into)| Op::Merge { from, into }),
+        1 => (0..SLOTS, 0..SLOTS).prop_map(|(from, into)| Op::Copy { from, into }),
         2 => (0..SLOTS).prop_map(|slot| Op::Emit { slot }),
         1 => (0..SLOTS).prop_map(|slot| Op::Clear { slot }),
     ];
@@ -186,6 +187,10 @@ proptest! {
                             Op::Add { row, slot } => held[slot as usize].push(row),
                             Op::Merge { from, into } => {
                                 let rows = std::mem::take(&mut held[from as usize]);
+                                held[into as usize].extend(rows);
+                            }
+                            Op::Copy { from, into } => {
+                                let rows = held[from as usize].clone();
                                 held[into as usize].extend(rows);
                             }
                             Op::Emit { slot } => emitted.push(held[slot as usize].clone()),
