@@ -7,6 +7,8 @@ mod parse;
 mod reader;
 mod reading;
 mod span;
+#[cfg(test)]
+mod tests;
 mod zone;
 
 use std::ops::RangeInclusive;

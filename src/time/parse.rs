@@ -45,7 +45,7 @@ impl ParsedTime {
 }
 
 /// Reads a year-first date, with or without a time and an offset. The error says why not, and what to do.
-#[inline]
+#[inline(always)]
 pub fn parse_time(text: &[u8]) -> Result<ParsedTime, &'static str> {
     match canonical(text) {
         Some(time) => Ok(time),
@@ -53,41 +53,58 @@ pub fn parse_time(text: &[u8]) -> Result<ParsedTime, &'static str> {
     }
 }
 
-/// `2023-11-14 22:13:20`, perhaps with `T`, a fraction and `Z`.
-#[inline]
+/// `2023-11-14 22:13:20`, perhaps with `T`, a fraction, and `Z` or `+01:00`.
+#[inline(always)]
 fn canonical(text: &[u8]) -> Option<ParsedTime> {
-    let (head, tail) = text.split_first_chunk::<19>()?;
-    let date = digit_pairs(head[..8].try_into().ok()?, b"0000-00-")?;
-    let time = digit_pairs(head[11..].try_into().ok()?, b"00:00:00")?;
+    let head = text.first_chunk::<19>()?;
+    let date = digit_pairs(head.first_chunk()?, b"0000-00-")?;
+    let time = digit_pairs(head.last_chunk()?, b"00:00:00")?;
     let (tens, ones) = (head[8].wrapping_sub(b'0'), head[9].wrapping_sub(b'0'));
-    if tens > 9 || ones > 9 || !matches!(head[10], b' ' | b'T') || time[0] > 23 || time[3] > 59 || time[6] > 59 {
+    if tens > 9 || ones > 9 || !matches!(head[10], b' ' | b'T') || time(0) > 23 || time(3) > 59 || time(6) > 59 {
         return None;
     }
-    let days = days_of(u32::from(date[0]) * 100 + u32::from(date[2]), date[5].into(), (tens * 10 + ones).into())?;
-    let seconds = days * 86_400 + i64::from(time[0]) * 3_600 + i64::from(time[3]) * 60 + i64::from(time[6]);
-    let (tail, offset) = tail.strip_suffix(b"Z").map_or((tail, None), |tail| (tail, Some(0)));
-    let (nanos, digits) = match tail {
-        [] => (0, 0),
-        [b'.', fraction @ ..] if fraction.len() == 3 => (number(fraction)? * 1_000_000, 3),
-        [b'.', fraction @ ..] => nanos_of(fraction)?,
-        _ => return None,
+    let days = days_of(date(0) * 100 + date(2), date(5), (tens * 10 + ones).into())?;
+    let seconds = days * 86_400 + i64::from(time(0) * 3_600 + time(3) * 60 + time(6));
+    let (text, offset) = match text {
+        [rest @ .., b'Z'] => (rest, Some(0)),
+        [rest @ .., sign @ (b'+' | b'-'), h1 @ b'0'..=b'1', h2, b':', m1 @ b'0'..=b'5', m2] => {
+            let ahead = (number(&[*h1, *h2])? * 3_600 + number(&[*m1, *m2])? * 60) as i32;
+            (rest, Some(if *sign == b'-' { -ahead } else { ahead }))
+        }
+        _ => (text, None),
+    };
+    let (nanos, digits) = match text.len() {
+        19 => (0, 0),
+        23 => digit_pairs(text.last_chunk()?, b"0:00.000")
+            .map(|at| ((at(5) * 10 + u32::from(text[22] - b'0')) * 1_000_000, 3))?,
+        26 => digit_pairs(text.last_chunk()?, b"0.000000")
+            .map(|at| ((at(2) * 10_000 + at(4) * 100 + at(6)) * 1_000, 6))?,
+        _ => nanos_of(text.get(19..)?.strip_prefix(b".")?)?,
     };
     Some(ParsedTime { seconds, nanos, offset, digits, date_only: false })
 }
 
 /// If `text` has a digit wherever `pattern` has `0`, and equals it elsewhere: the two-digit number at each place.
-#[inline]
-fn digit_pairs(text: [u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
-    let values = u64::from_le_bytes(text) ^ u64::from_le_bytes(*pattern);
+#[inline(always)]
+fn digit_pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<impl Fn(u32) -> u32> {
+    let values = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
     // Adding this sets a byte's top bit if the byte is above 9 (a digit) or above 0 (a separator).
     let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
     let fits = (values.wrapping_add(headroom) | values) & 0x8080_8080_8080_8080 == 0;
-    fits.then(|| (values * 10 + (values >> 8)).to_le_bytes())
+    let pairs = values.wrapping_mul(10).wrapping_add(values >> 8);
+    fits.then_some(move |place: u32| (pairs >> (8 * place)) as u32 & 0xff)
 }
 
-#[inline]
+/// Days since 1970, for a year of at most four digits. chrono's own conversion would double the time of a parse.
+#[inline(always)]
 fn days_of(year: u32, month: u32, day: u32) -> Option<i64> {
-    Some(NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days().into())
+    if !((1..=12).contains(&month) && (1..=28).contains(&day)) {
+        NaiveDate::from_ymd_opt(year as i32, month, day)?;
+    }
+    // Years that start in March end with their leap day. Adding 400 keeps them positive.
+    let (year, month) = if month > 2 { (year + 400, month - 3) } else { (year + 399, month + 9) };
+    let days = year * 1_461 / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+    Some(i64::from(days) - 865_566)
 }
 
 /// The value of up to nine digits.
@@ -106,6 +123,7 @@ pub(super) fn nanos_of(fraction: &[u8]) -> Option<(u32, u8)> {
     Some((number(kept)? * 10u32.pow(9 - kept.len() as u32), kept.len() as u8))
 }
 
+#[inline(never)]
 fn spelt_freely(text: &[u8]) -> Result<ParsedTime, &'static str> {
     let mut text = Cursor(text.trim_ascii());
     let days = text.date()?;

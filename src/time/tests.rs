@@ -149,10 +149,13 @@ proptest! {
 
     /// Leading space keeps text off the fast path.
     #[test]
-    fn the_fast_path_changes_no_answer(changes in prop::collection::vec((0..23usize, any::<u8>()), 0..3)) {
-        let mut text = *b" 2023-11-14 22:13:20.123";
+    fn the_fast_path_changes_no_answer(
+        tail in "(\\.[0-9]{3}|\\.[0-9]{6}|\\.[0-9]{0,10})?(Z|[+-][0-2][0-9]:[0-6]0)?",
+        changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..3),
+    ) {
+        let mut text = format!(" 2023-11-14 22:13:20{tail}").into_bytes();
         for (place, byte) in changes {
-            text[place + 1] = if byte % 4 == 0 { byte } else { b'0' + byte % 11 };
+            *place.get_mut(&mut text[1..]) = if byte % 4 == 0 { byte } else { b'0' + byte % 11 };
         }
         prop_assert_eq!(parse_time(&text[1..]), parse_time(&text));
     }

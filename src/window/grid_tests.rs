@@ -184,7 +184,8 @@ fn months_start_on_the_first_of_the_local_calendar() {
 
 #[test]
 fn weeks_start_on_monday_and_other_days_at_the_epoch() {
-    let start = |size, offset| sliding(size, size, offset).bind(&base(None)).unwrap().first_window(at("2024-03-10")).start;
+    let start =
+        |size, offset| sliding(size, size, offset).bind(&base(None)).unwrap().first_window(at("2024-03-10")).start;
     assert_eq!(start("1w", "0"), at("2024-03-04"));
     assert_eq!(start("1w", "-1d"), at("2024-03-10"));
     assert_eq!(start("7d", "0"), at("2024-03-07"));

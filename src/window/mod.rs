@@ -4,6 +4,8 @@ mod alignment;
 mod bounds;
 mod calendar;
 mod grid;
+#[cfg(test)]
+mod grid_tests;
 
 pub use alignment::{Alignment, MAX_WINDOWS_PER_ROW};
 pub use bounds::Window;
