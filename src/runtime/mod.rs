@@ -1,1 +1,3 @@
 //! Running a plan.
+
+pub mod checkpoint;
