@@ -1,19 +1,78 @@
-"""Event-time windows for Python, on a Rust core."""
+"""Event-time windows for Python, on a Rust core.
 
+Start a `Stream` with `stream`, `sql` or a `read_` function. Group it with `key_by` and `window`, aggregate, and run it
+with `collect`, `print`, a loop or `start`. `Driver` steps it through time in a test.
+
+The examples throughout this package share these names:
+
+>>> from datetime import datetime
+>>> import ebbtide as et
+>>> orders = [
+...     {"time": datetime(2025, 1, 1, 9, 0, 1), "uid": "ann", "money": 5.0},
+...     {"time": datetime(2025, 1, 1, 9, 0, 3), "uid": "bob", "money": 3.0},
+...     {"time": datetime(2025, 1, 1, 9, 0, 7), "uid": "ann", "money": 2.0},
+...     {"time": datetime(2025, 1, 1, 9, 0, 12), "uid": "ann", "money": 4.0},
+...     {"time": datetime(2025, 1, 1, 9, 0, 18), "uid": "bob", "money": 6.0},
+... ]
+>>> by_minute = et.stream(orders).window_all("1m")
+"""
+
+from ebbtide._aggregates import (
+    collect_list,
+    count,
+    count_distinct,
+    first,
+    last,
+    max,
+    mean,
+    min,
+    quantile,
+    std,
+    sum,
+    var,
+)
 from ebbtide._core import __version__
+from ebbtide._driver import Driver
 from ebbtide._errors import CheckpointError, DataError, Error, LateRowsWarning, PlanError, SqlError, WatermarkWarning
+from ebbtide._grouped import KeyedStream, WindowedStream
+from ebbtide._job import Job
+from ebbtide._lateness import Lateness
+from ebbtide._result import Result
+from ebbtide._schema import Schema
 from ebbtide._sources import stream
+from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
 
 __all__ = [
     "CheckpointError",
     "DataError",
+    "Driver",
     "Error",
+    "Job",
+    "KeyedStream",
     "LateRowsWarning",
+    "Lateness",
     "PlanError",
+    "Result",
+    "Schema",
     "SqlError",
+    "Stats",
+    "Status",
     "Stream",
     "WatermarkWarning",
+    "WindowedStream",
     "__version__",
+    "collect_list",
+    "count",
+    "count_distinct",
+    "first",
+    "last",
+    "max",
+    "mean",
+    "min",
+    "quantile",
+    "std",
     "stream",
+    "sum",
+    "var",
 ]

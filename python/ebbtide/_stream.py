@@ -1,12 +1,195 @@
 """A stream, and the steps that make one stream from another."""
 
-from ebbtide import _core
+from typing import TYPE_CHECKING, Literal
+
+from ebbtide import _core, _grouped
+from ebbtide._lateness import Lateness
+from ebbtide._runnable import Runnable
+from ebbtide._schema import Schema
+from ebbtide._types import Duration
+
+if TYPE_CHECKING:
+    from ebbtide._grouped import KeyedStream, WindowedStream
 
 
-class Stream:
-    """A lazy, immutable description of rows. It runs afresh each time it is asked for results."""
+class Stream(Runnable):
+    """A lazy, immutable description of rows. It runs afresh each time it is asked for results.
 
-    __slots__ = ("_plan",)
+    Make one with `et.stream`, `et.sql` or one of the `et.read_` functions.
 
-    def __init__(self, plan: _core.Plan) -> None:
-        self._plan = plan
+    >>> totals = et.stream(orders).key_by("uid").window("1m").sum("money")
+    >>> totals.collect()
+    uid  window_start         window_end           money
+    ann  2025-01-01 09:00:00  2025-01-01 09:01:00   11.0
+    bob  2025-01-01 09:00:00  2025-01-01 09:01:00    9.0
+    """
+
+    __slots__ = ()
+
+    def with_event_time(
+        self,
+        column: str,
+        *,
+        delay: Duration | None = None,
+        unit: Literal["s", "ms", "us", "ns"] | None = None,
+        format: str | None = None,
+        tz: str | None = None,
+        input_tz: str | None = None,
+        ambiguous: Literal["raise", "earlier", "later"] = "raise",
+        name: str | None = None,
+        strict: bool = False,
+        idle: Duration | None = None,
+        max_ahead: Duration | None = "auto",
+    ) -> Stream:
+        """Say when each row happened, and how far out of order rows may arrive.
+
+        After each row the watermark becomes `newest time - delay - 1 tick`. A window `[start, end)` fires when the
+        watermark reaches `end - 1 tick`. A tick is one unit of the timestamp.
+
+        Args:
+            column: Timestamps, dates, text, or numbers since the epoch. It becomes a timestamp column.
+            delay: How long to wait for stragglers. With `None` only the end of input fires windows, and no row is late.
+            unit: The unit of numbers. It is never guessed.
+            format: A `strftime` pattern, for text that is not ISO 8601 or a common spelling of it.
+            tz: The zone of window boundaries and of the result, such as `"Europe/Paris"`.
+            input_tz: Where times with no zone were recorded. Required when `tz` meets such times.
+            ambiguous: What to make of a local time that the clocks repeat or skip. By default it is a bad row.
+            name: Leave `column` as it is, and add the timestamp as a last column with this name.
+            strict: Leave out the tick, as Flink SQL's `WATERMARK FOR` does.
+            idle: How long a live input may be silent before it stops holding the watermark back.
+            max_ahead: With a `delay`, a row further than this past the wall clock is a bad row. `"auto"` is a day on
+                live sources and a year on others; `None` turns the check off.
+
+        >>> et.stream([{"t": 1500}]).with_event_time("t", unit="ms", delay="5s").print()
+        +I[1970-01-01T00:00:01.500]
+        """
+        options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
+        return Stream(self._plan.with_event_time(column, *options))
+
+    def with_processing_time(self, name: str = "proctime") -> Stream:
+        """Stamp each row with the clock, in a new column. Windows then fire by the clock, whether rows come or not.
+
+        >>> driver = et.Driver(lambda s: s.with_processing_time().window_all("1m").count().select("count"))
+        >>> driver.push(orders)
+        []
+        >>> driver.advance_clock("1m")
+        [{'count': 5}]
+        """
+        return Stream(self._plan.with_processing_time(name))
+
+    def filter(self, condition: str) -> Stream:
+        """Keep the rows for which `condition` is true. A dropped row has still moved the watermark.
+
+        >>> et.stream(orders).filter("money > 4 AND uid = 'ann'").print()
+        +I[2025-01-01T09:00:01, ann, 5.0]
+        """
+        return Stream(self._plan.filter(condition))
+
+    def select(self, *columns: str, **computed: str) -> Stream:
+        """Keep `columns`, followed by one column for each SQL expression. Rows keep their event time.
+
+        >>> et.stream(orders[:1]).select("uid", cents="money * 100").print()
+        +I[ann, 500.0]
+        """
+        return Stream(self._plan.select(columns, list(computed.items())))
+
+    def with_columns(self, **computed: str) -> Stream:
+        """Add one column for each SQL expression, or replace the column of that name.
+
+        >>> et.stream(orders[:1]).with_columns(uid="UPPER(uid)", half="money / 2").print()
+        +I[2025-01-01T09:00:01, ANN, 5.0, 2.5]
+        """
+        return Stream(self._plan.with_columns(list(computed.items())))
+
+    def union(self, *others: Stream) -> Stream:
+        """Interleave streams that have the same columns. The watermark is the lowest of theirs.
+
+        >>> et.stream(orders).union(et.stream(orders)).window_all("1m").count().select("count").print()
+        +I[10]
+        """
+        for other in others:
+            if not isinstance(other, Stream):
+                raise TypeError(f"union takes streams, got {type(other).__name__}: wrap data in et.stream(...)")
+        return Stream(self._plan.union([other._plan for other in others]))
+
+    def key_by(self, *columns: str) -> KeyedStream:
+        """Group rows by the values of `columns`. Null is a key like any other.
+
+        >>> et.stream(orders).key_by("uid").window("1m").count().select("uid", "count").print()
+        +I[ann, 3]
+        +I[bob, 2]
+        """
+        return _grouped.KeyedStream(self._plan.key_by(columns))
+
+    def window_all(self, window: _core.Assigner | Duration) -> WindowedStream:
+        """Group all rows into windows, with no key. A duration is short for `et.tumbling(duration)`.
+
+        >>> et.stream(orders).window_all("1m").sum("money").print()
+        +I[2025-01-01T09:00, 2025-01-01T09:01, 20.0]
+        """
+        return _grouped.KeyedStream(self._plan.key_by(())).window(window)
+
+    def count_window_all(self, size: int, *, every: int | None = None, partial: bool = False) -> WindowedStream:
+        """As `KeyedStream.count_window`, with no key.
+
+        >>> et.stream(orders).count_window_all(3, partial=True).sum("money").select("money").print()
+        +I[10.0]
+        +I[10.0]
+        """
+        return _grouped.KeyedStream(self._plan.key_by(())).count_window(size, every=every, partial=partial)
+
+    def lateness(self) -> Lateness:
+        """Run a bounded stream, and report how far out of order its rows are. Use it to choose a `delay`.
+
+        >>> et.stream([*orders, orders[3]]).lateness().delay_for(1.0)
+        datetime.timedelta(seconds=6)
+        """
+        return Lateness(self._plan)
+
+    @property
+    def schema(self) -> Schema | None:
+        """The columns, or `None` if only running will tell, as with a generator or a socket.
+
+        >>> et.stream(orders).window_all("1m").count().schema.names
+        ['window_start', 'window_end', 'count']
+        """
+        table = self._plan.empty_table()
+        return None if table is None else Schema(table)
+
+    def explain(self) -> str:
+        """The steps, one a line, with how each window keeps its state and which steps call Python. Nothing runs.
+
+        >>> "filter" in et.stream(orders).filter("money > 3").explain()
+        True
+        """
+        return self._plan.explain()
+
+    def __repr__(self) -> str:
+        return f"{self.explain()}\n{self._columns()}"
+
+    def _repr_html_(self) -> str:
+        from ebbtide._display import html_block, html_code, html_note, html_table
+
+        table = self._plan.empty_table()
+        columns = html_note(self._columns()) if table is None else html_table(table)
+        heading = html_note("A stream. It runs when you ask for results, as with collect().")
+        return html_block(heading, html_code(self.explain()), columns)
+
+    def _columns(self) -> str:
+        if (schema := self.schema) is None:
+            return "Its columns are known once it runs."
+        return f"Columns: {', '.join(f'{name} ({kind})' for name, kind in schema.items())}"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            advice = f": {_INSTEAD[name]}" if name in _INSTEAD else ""
+            raise AttributeError(f"a Stream has no '{name}'{advice}", name=name, obj=self)
+
+
+_INSTEAD = {
+    **dict.fromkeys(("window", "count_window"), "call key_by(...) first, or use window_all or count_window_all"),
+    **dict.fromkeys(("groupby", "group_by"), "use key_by"),
+    **dict.fromkeys(("sum", "min", "max", "mean", "count", "agg"), "call key_by(...) or window_all(...) first"),
+    **dict.fromkeys(("to_arrow", "to_list", "to_pandas", "to_polars", "plot", "late"), "call collect() first"),
+}

@@ -1,9 +1,11 @@
 //! The extension module `ebbtide._core`: the only code that names PyO3.
 
+mod aggregate;
 mod duration;
 mod errors;
 mod plan;
 mod sources;
+mod table;
 mod values;
 
 use pyo3::prelude::*;
@@ -15,8 +17,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    aggregate::register(module)?;
     duration::register(module)?;
     plan::register(module)?;
     sources::register(module)?;
+    table::register(module)?;
     Ok(())
 }

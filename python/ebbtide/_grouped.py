@@ -1,0 +1,192 @@
+"""Streams that have been grouped by key or by window, and the functions that make a stream of them again."""
+
+from typing import TYPE_CHECKING, Self
+
+from ebbtide import _core, _stream
+from ebbtide._errors import PlanError
+from ebbtide._types import Duration
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ebbtide._stream import Stream
+
+
+class Grouped:
+    """The aggregates that a keyed stream and a windowed stream share. Each gives a `Stream`.
+
+    A result row has the keys, then `window_start` and `window_end` if there are bounds, then the function's columns.
+    """
+
+    __slots__ = ("_grouping",)
+
+    def __init__(self, grouping: _core.Grouping) -> None:
+        self._grouping = grouping
+
+    def agg(self, **named: _core.Aggregate | str) -> Stream:
+        """Compute several aggregates, each under its keyword. One may be SQL text.
+
+        >>> by_minute.agg(n=et.count(), big="SUM(money) FILTER (WHERE money > 4)").collect()
+        window_start         window_end           n   big
+        2025-01-01 09:00:00  2025-01-01 09:01:00  5  11.0
+        """
+        return _stream.Stream(self._grouping.aggregate(list(named.items())))
+
+    def sum(self, column: str) -> Stream:
+        """The total of `column`, under the same name.
+
+        >>> et.stream(orders).key_by("uid").window("10s").sum("money").collect()
+        uid  window_start         window_end           money
+        ann  2025-01-01 09:00:00  2025-01-01 09:00:10    7.0
+        bob  2025-01-01 09:00:00  2025-01-01 09:00:10    3.0
+        ann  2025-01-01 09:00:10  2025-01-01 09:00:20    4.0
+        bob  2025-01-01 09:00:10  2025-01-01 09:00:20    6.0
+        """
+        return self._only("sum", column)
+
+    def min(self, column: str) -> Stream:
+        """The smallest value of `column`, under the same name.
+
+        >>> by_minute.min("money").print()
+        +I[2025-01-01T09:00, 2025-01-01T09:01, 2.0]
+        """
+        return self._only("min", column)
+
+    def max(self, column: str) -> Stream:
+        """The largest value of `column`, under the same name.
+
+        >>> by_minute.max("money").print()
+        +I[2025-01-01T09:00, 2025-01-01T09:01, 6.0]
+        """
+        return self._only("max", column)
+
+    def mean(self, column: str) -> Stream:
+        """The average of `column` as a float, under the same name.
+
+        >>> by_minute.mean("money").print()
+        +I[2025-01-01T09:00, 2025-01-01T09:01, 4.0]
+        """
+        return self._only("mean", column)
+
+    def count(self) -> Stream:
+        """The number of rows, as `count`.
+
+        >>> by_minute.count().print()
+        +I[2025-01-01T09:00, 2025-01-01T09:01, 5]
+        """
+        return self.agg(count=_core.Aggregate("count", None))
+
+    def min_by(self, column: str) -> Stream:
+        """The whole row with the smallest `column`. The first to arrive wins a tie.
+
+        >>> by_minute.min_by("money").select("uid", "money").print()
+        +I[ann, 2.0]
+        """
+        return self._only("min_by", column)
+
+    def max_by(self, column: str) -> Stream:
+        """The whole row with the largest `column`. The first to arrive wins a tie.
+
+        >>> by_minute.max_by("money").select("uid", "money").print()
+        +I[bob, 6.0]
+        """
+        return self._only("max_by", column)
+
+    def _only(self, function: str, column: str) -> Stream:
+        return _stream.Stream(self._grouping.aggregate([(column, _core.Aggregate(function, column))]))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}, waiting for a function such as sum, count or agg:\n{self._grouping.explain()}"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            advice = ": first call a function such as sum, count or agg" if name in dir(_stream.Stream) else ""
+            raise AttributeError(f"a {type(self).__name__} has no '{name}'{advice}", name=name, obj=self)
+
+
+class KeyedStream(Grouped):
+    """A stream grouped by key. Choose a window next, or aggregate at once for one running result per input row.
+
+    >>> et.stream(orders).key_by("uid").sum("money").select("uid", "money").print()
+    +I[ann, 5.0]
+    +I[bob, 3.0]
+    +I[ann, 7.0]
+    +I[ann, 11.0]
+    +I[bob, 9.0]
+    """
+
+    __slots__ = ()
+
+    def window(self, window: _core.Assigner | Duration) -> WindowedStream:
+        """Group each key's rows into windows. A duration is short for `et.tumbling(duration)`.
+
+        >>> et.stream(orders).key_by("uid").window("1m").count().print()
+        +I[ann, 2025-01-01T09:00, 2025-01-01T09:01, 3]
+        +I[bob, 2025-01-01T09:00, 2025-01-01T09:01, 2]
+        """
+        assigner = window if isinstance(window, _core.Assigner) else _core.Assigner.tumbling(window, 0)
+        return WindowedStream(self._grouping.window(assigner))
+
+    def count_window(self, size: int, *, every: int | None = None, partial: bool = False) -> WindowedStream:
+        """Group each key's rows `size` at a time or, with `every`, fire over the last `size` after that many rows.
+
+        A window that never fills does not fire, unless `partial` fires it at the end of input.
+
+        >>> et.stream(orders).key_by("uid").count_window(2).sum("money").select("uid", "money").print()
+        +I[ann, 7.0]
+        +I[bob, 9.0]
+        """
+        for name, rows in (("size", size), ("every", 1 if every is None else every)):
+            if not hasattr(rows, "__index__") or rows < 1:
+                raise PlanError(f"a count window's {name} is a number of rows, 1 or more, got {rows!r}")
+        return WindowedStream(self._grouping.count_window(size, every, partial))
+
+
+class WindowedStream(Grouped):
+    """A stream grouped into windows. Say when they fire, if not just once, and then what to compute.
+
+    >>> et.stream(orders).window_all("10s").count().print()
+    +I[2025-01-01T09:00, 2025-01-01T09:00:10, 3]
+    +I[2025-01-01T09:00:10, 2025-01-01T09:00:20, 2]
+    """
+
+    __slots__ = ()
+
+    def allowed_lateness(self, duration: Duration) -> Self:
+        """Keep each window for `duration` after it fires. A row that arrives in that time fires it again.
+
+        Results get a last column `firing` (0, 1, ...). `Result.latest()` keeps each window's final row.
+
+        >>> timed = et.stream([*orders, orders[0]]).with_event_time("time", delay=0)
+        >>> timed.window_all("10s").allowed_lateness("1m").count().collect()
+        window_start         window_end           count  firing
+        2025-01-01 09:00:00  2025-01-01 09:00:10      3       0
+        2025-01-01 09:00:00  2025-01-01 09:00:10      4       1
+        2025-01-01 09:00:10  2025-01-01 09:00:20      2       0
+        """
+        return type(self)(self._grouping.allowed_lateness(duration))
+
+    def fill_empty(self) -> Self:
+        """Also emit the empty windows between a key's first and last row, with a count of 0 and other aggregates null.
+
+        >>> et.stream(orders).filter("uid = 'bob'").window_all("5s").fill_empty().count().select("count").print()
+        +I[1]
+        +I[0]
+        +I[0]
+        +I[1]
+        """
+        return type(self)(self._grouping.fill_empty())
+
+    def timeline(self, *, ax: Axes | None = None) -> Axes:
+        """Run the stream and draw its rows by arrival and event time, with the watermark, windows and late rows.
+
+        It draws on `ax`, or on a new figure. It needs the extra `notebook`.
+
+        >>> timed = et.stream([*orders, orders[0]]).with_event_time("time", delay="2s")
+        >>> timed.window_all("10s").timeline().get_title("left")
+        '6 rows, 1 late'
+        """
+        from ebbtide._plots import timeline
+
+        return timeline.draw(self._grouping, ax)

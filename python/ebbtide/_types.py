@@ -1,0 +1,25 @@
+"""The kinds of value that several parts of the interface take or give."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, Literal, TypedDict
+
+type Row = dict[str, Any]
+type Duration = str | timedelta | Literal[0]
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of every call that runs a stream.
+
+    Attributes:
+        threads: How many cores to use. The default is all of them.
+        progress: Whether to show a progress bar. By default a long run shows one in a terminal or a notebook.
+        on_bad_row: `"raise"` (the default), `"skip"`, or a function that is given each bad row's description.
+    """
+
+    threads: int | None
+    progress: bool | None
+    on_bad_row: OnBadRow
+
+
+type OnBadRow = Literal["raise", "skip"] | Callable[[Row], object]
