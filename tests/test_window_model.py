@@ -1,0 +1,116 @@
+"""Seeded random streams through the public interface, against the naive model."""
+
+import random
+from collections import Counter
+from datetime import timedelta
+
+import pyarrow as pa
+import pytest
+import window_model
+from window_model import Rule
+
+import ebbtide as et
+
+KINDS = ["tumbling", "sliding", "cumulating", "session"]
+SCHEMA = pa.schema({"time": "int64", "key": "string", "value": "int64", "index": "int64"})
+MS = timedelta(milliseconds=1)
+
+pytestmark = pytest.mark.filterwarnings("ignore::ebbtide.LateRowsWarning")
+
+
+def random_rule(rng, kind):
+    every = rng.randint(1, 12)
+    size = every * rng.randint(1, 5) if kind == "cumulating" else rng.randint(1, 25)
+    delay, lateness = rng.choice([None, 0, 0, 3, 15]), rng.choice([0, 0, 0, 4, 30])
+    return Rule(kind, size, every, rng.randint(-30, 30), delay, rng.random() < 0.3, lateness)
+
+
+def random_rows(rng, count, keys, pace):
+    now, rows = rng.randint(-150, 20), []
+    for _ in range(count):
+        now += rng.choice([0, 1, 2, 3, 5] * 6 + [90]) if rng.random() < pace else 0
+        rows.append((now - rng.choice([0, 0, 0, 0, 1, 2, 6, 19, 45]), rng.choice(keys), rng.randint(-99, 99)))
+    return rows
+
+
+def table_of(rows, batch_rows):
+    table = pa.table([*zip(*rows, strict=True), range(len(rows))], schema=SCHEMA)
+    return pa.Table.from_batches(table.to_batches(batch_rows))
+
+
+def job(rule, stream):
+    if rule.kind == "session":
+        window = et.session(rule.size * MS)
+    else:
+        every = {} if rule.kind == "tumbling" else {"every": rule.every * MS}
+        window = getattr(et, rule.kind)(rule.size * MS, offset=rule.offset * MS, **every)
+    delay = None if rule.delay is None else rule.delay * MS
+    windowed = stream.with_event_time("time", unit="ms", delay=delay, strict=rule.strict).key_by("key").window(window)
+    windowed = windowed.allowed_lateness(rule.lateness * MS)
+    return windowed.agg(n=et.count(), total=et.sum("value"), least=et.min("value"), most=et.max("value"))
+
+
+def summaries(table):
+    bounds = [table[name].cast("int64") for name in ("window_start", "window_end")]
+    columns = [table["key"], *bounds, *(table[name] for name in ("n", "total", "least", "most"))]
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+def summary(result):
+    _, key, start, end, values = result
+    return key, start, end, len(values), sum(values), values[0], values[-1]
+
+
+def check(rule, rows, settings):
+    results, late = window_model.run(rule, rows)
+    orders = []
+    for batch_rows, threads in settings:
+        result = job(rule, et.stream(table_of(rows, batch_rows))).collect(threads=threads)
+        orders.append(summaries(result.to_arrow()))
+        assert Counter(orders[-1]) == Counter(map(summary, results)), (rule, batch_rows, threads)
+        assert [row["index"] for row in result.late] == late, (rule, batch_rows, threads)
+        assert result.stats[:4] == (len(rows), len(late), 0, len(results))
+    assert all(order == orders[0] for order in orders), rule
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(5))
+def test_results_and_late_rows_equal_the_model_at_any_batch_size(kind, seed):
+    rng = random.Random(f"{kind} {seed}")
+    for _ in range(40):
+        rows = random_rows(rng, rng.randint(1, 120), ["a", "b", "a key of more than seven bytes", None], pace=1)
+        check(random_rule(rng, kind), rows, [(1000, None), (1, None), (rng.randint(2, 20), None)])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("lateness", [0, 10])
+def test_threads_change_nothing(kind, lateness):
+    rows = random_rows(random.Random(kind), 150_000, [f"u{n}" for n in range(12)], pace=0.1)
+    check(
+        Rule(kind, 4 if kind == "session" else 20, 10, 3, 5, False, lateness),
+        rows,
+        [(10**6, 1), (10**6, 4), (7_001, 3)],
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_driver_fires_each_window_at_the_models_row(kind):
+    rng = random.Random(kind)
+    for _ in range(25):
+        rule, rows = random_rule(rng, kind), random_rows(rng, 40, ["a", "b"], pace=1)
+        driver = et.Driver(lambda stream, rule=rule: job(rule, stream), schema=SCHEMA)
+        steps = [*(driver.push(row) for row in table_of(rows, 1000).to_pylist()), driver.finish()]
+        fired = [(moment, row["key"], row["total"]) for moment, step in enumerate(steps, 1) for row in step]
+        expected = [(moment, key, sum(values)) for moment, key, _, _, values in window_model.run(rule, rows)[0]]
+        assert Counter(fired) == Counter(expected), rule
+        assert driver.status().open_windows == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_latest_gives_what_waiting_would_have_given(kind):
+    rng = random.Random(kind)
+    for _ in range(40):
+        size, stream = rng.choice([4, 8, 12]), et.stream(table_of(random_rows(rng, 80, ["a", "b", None], pace=1), 9))
+        eager = job(Rule(kind, size, 4, delay=0, lateness=1000), stream).collect().latest()
+        patient = job(Rule(kind, size, 4, delay=None), stream).collect()
+        assert Counter(summaries(eager.to_arrow())) == Counter(summaries(patient.to_arrow()))
