@@ -10,10 +10,10 @@ use super::arithmetic::{self, Operator, of_float, of_floats};
 use super::cast::{cast, convert};
 use super::compare::{self, Comparison, compare};
 use super::date_format::date_format;
+use super::logic;
 use super::rounding::Rounding;
 use super::temporal::{self, constant_text, extract};
 use super::text::{self, put, to_count, to_text};
-use super::{logic};
 use crate::bail;
 use crate::error::{Result, nearest};
 

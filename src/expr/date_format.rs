@@ -6,8 +6,8 @@ use arrow_array::builder::LargeStringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_schema::DataType::{LargeUtf8, Utf8};
-use chrono::format::{Item, StrftimeItems};
 use chrono::Timelike;
+use chrono::format::{Item, StrftimeItems};
 
 use super::Typed;
 use super::temporal::{clock, constant_text, ticks};
@@ -33,7 +33,9 @@ pub(super) fn date_format(mut arguments: Vec<Typed>) -> Result<Typed> {
             };
             let written = pieces.iter().try_for_each(|piece| match *piece {
                 Piece::Items(ref items) => time.format_with_items(items.iter()).write_to(&mut texts),
-                Piece::Fraction(digits) => write!(texts, "{:0digits$}", time.nanosecond() / 10_u32.pow(9 - digits as u32)),
+                Piece::Fraction(digits) => {
+                    write!(texts, "{:0digits$}", time.nanosecond() / 10_u32.pow(9 - digits as u32))
+                }
             });
             written.map_err(|_| Error::Data(format!("{time} cannot be written in this format")))?;
             texts.append_value("");

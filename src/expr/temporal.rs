@@ -43,7 +43,8 @@ pub(super) fn ticks(time: Typed) -> Result<(Typed, TimeBase)> {
 pub(super) fn clock(base: &TimeBase) -> Result<impl Fn(i64) -> Result<NaiveDateTime> + use<>> {
     let (per_second, zone) = (ticks_per_second(base.unit), base.zone.as_deref().map_or(Ok(Zone::UTC), Zone::parse)?);
     Ok(move |tick: i64| {
-        let (seconds, nanos) = (tick.div_euclid(per_second), tick.rem_euclid(per_second) * (1_000_000_000 / per_second));
+        let (seconds, nanos) =
+            (tick.div_euclid(per_second), tick.rem_euclid(per_second) * (1_000_000_000 / per_second));
         let shown = DateTime::from_timestamp(seconds.saturating_add(zone.offset_at(seconds).into()), nanos as u32);
         shown.map(|time| time.naive_utc()).ok_or_else(|| Error::Data("a time is too far from 1970".into()))
     })
@@ -58,7 +59,8 @@ fn map_ticks(ticks: Typed, change: impl Fn(i64) -> i64 + Send + Sync + 'static) 
 
 pub(super) fn arithmetic(operator: Operator, left: Typed, right: Typed) -> Result<Typed> {
     use Operator::{Add, Divide, Multiply, Subtract};
-    let run = move |result, operands| Typed::apply(result, operands, move |values| operator.run(&values[0], &values[1]));
+    let run =
+        move |result, operands| Typed::apply(result, operands, move |values| operator.run(&values[0], &values[1]));
     let is_time = |kind: &DataType| matches!(kind, Timestamp(..) | Date32 | Date64);
     match (operator, left.kind().clone(), right.kind().clone()) {
         (Add, a, b) if is_interval(&a) && is_time(&b) => arithmetic(operator, right, left),
@@ -156,7 +158,8 @@ pub(super) fn difference(mut arguments: Vec<Typed>) -> Result<Typed> {
         (_, months) if from <= to => Ok(months_between(clock(from)?, clock(to)?) / months.unwrap_or(1)),
         (_, months) => Ok(-months_between(clock(to)?, clock(from)?) / months.unwrap_or(1)),
     };
-    let counts = Typed::apply(Int64, times, move |values| shared(pairwise::<Int64Type, Int64Type, Int64Type>(values, &count)?));
+    let counts =
+        Typed::apply(Int64, times, move |values| shared(pairwise::<Int64Type, Int64Type, Int64Type>(values, &count)?));
     if unit.as_nanos().is_some_and(|nanos| nanos < 1_000_000) { Ok(counts) } else { counts.to(&Int32) }
 }
 

@@ -77,7 +77,8 @@ impl Typed {
         arguments: Vec<Self>,
         kernel: impl Fn(&[Value]) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        let inferred = result.is_integer() && arguments.iter().any(|part| part.is_inferred() && part.kind().is_integer());
+        let inferred =
+            result.is_integer() && arguments.iter().any(|part| part.is_inferred() && part.kind().is_integer());
         let field = Field::new(arguments.first().map_or("", |first| first.field.name()), result, true);
         let constants = arguments.iter().map(|part| Some(Value { array: part.as_constant()?.clone(), scalar: true }));
         // A constant that fails is left for later, since a guard may keep every row from it.

@@ -86,7 +86,9 @@ pub(super) fn unified_type(values: &[Typed]) -> Result<DataType> {
                     bail!(Plan, "{} is not a {}", text.field().name(), type_name(kind));
                 }
             }
-            kind => return Err(text.misfit(&format!("go with {}; leave out the quotes or add a CAST", type_name(kind)))),
+            kind => {
+                return Err(text.misfit(&format!("go with {}; leave out the quotes or add a CAST", type_name(kind))));
+            }
         }
     }
     Ok(if common == Null { Boolean } else { common })

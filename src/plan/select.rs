@@ -27,7 +27,8 @@ impl Select {
             bail!(Plan, "'{name}' is selected twice; give one of them another name");
         }
         let others = if self.keep_others { &schema.fields()[..] } else { &[] };
-        let mut outputs: Vec<_> = others.iter().map(|field| (field.name().clone(), Expr::column(field.name()))).collect();
+        let mut outputs: Vec<_> =
+            others.iter().map(|field| (field.name().clone(), Expr::column(field.name()))).collect();
         for (name, value) in &self.columns {
             match find_column(schema, name).ok().filter(|_| self.keep_others) {
                 Some(index) => outputs[index] = (name.clone(), value.clone()),
@@ -52,7 +53,7 @@ impl Step for Select {
         let input = &inputs[0];
         let (mut fields, mut values) = (Vec::<Field>::new(), Vec::new());
         for (name, value) in self.outputs(&input.schema)? {
-            let pruned = || value.reads(|column| find_column(&input.schema, column).is_err());
+            let pruned = || value.as_column().is_some_and(|column| find_column(&input.schema, column).is_err());
             if wanted.usage(&name).is_some() || !pruned() {
                 let typed = value.bind(&input.schema)?;
                 fields.push(typed.field().clone().with_name(name));
@@ -90,7 +91,7 @@ impl Step for Select {
         for (name, value) in &self.columns {
             match wanted.usage(name) {
                 Some(usage) => value.needs(&mut needs, usage),
-                // It is computed all the same if its columns are there, so they must have their proper types.
+                // It is computed all the same, so that whether it fails does not depend on later steps.
                 None if value.as_column().is_none() => value.needs(&mut needs, Usage::Any),
                 None => {}
             }
