@@ -39,7 +39,7 @@ from ebbtide._job import Job
 from ebbtide._lateness import Lateness
 from ebbtide._result import Result
 from ebbtide._schema import Schema
-from ebbtide._sources import stream
+from ebbtide._sources import read_csv, read_jsonl, read_parquet, read_socket, stream
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
 
@@ -71,6 +71,10 @@ __all__ = [
     "mean",
     "min",
     "quantile",
+    "read_csv",
+    "read_jsonl",
+    "read_parquet",
+    "read_socket",
     "std",
     "stream",
     "sum",

@@ -1,7 +1,8 @@
 """Where streams start."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 from ebbtide import _core
 from ebbtide._errors import PlanError
@@ -15,6 +16,9 @@ class ArrowSchema(Protocol):
 
 
 type Schema = ArrowSchema | Mapping[str, Any]
+type Path = str | os.PathLike[str]
+type Paths = Path | Iterable[Path]
+type Format = Literal["csv", "jsonl", "text"]
 
 
 def stream(data: object, *, names: Sequence[str] | None = None, schema: Schema | None = None) -> Stream:
@@ -27,7 +31,87 @@ def stream(data: object, *, names: Sequence[str] | None = None, schema: Schema |
         schema: The types of some or all columns, such as `{"uid": str, "money": float}`. Without it a list's column
             gets the type that fits all its values, and a generator's the type of its first.
     """
-    return Stream(_core.stream(data, _words("names", names), schema))
+    return Stream(_core.stream(data, _names(names), schema))
+
+
+def read_csv(
+    paths: Paths,
+    *,
+    names: Sequence[str] | None = None,
+    schema: Schema | None = None,
+    delimiter: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    null_values: Sequence[str] | None = None,
+    encoding: str = "utf-8",
+    follow: bool = False,
+) -> Stream:
+    """Read CSV files. The delimiter, the header and the columns' types are found from the files.
+
+    Args:
+        paths: A file, a folder, a pattern such as `"logs/*.csv.gz"`, or a list of them. Files are read in sorted order.
+        names: The names of the columns, for files with no header.
+        schema: The types of some or all columns, such as `{"zip": str}`.
+        delimiter: The character between cells, if it is not a comma, semicolon, tab or bar.
+        decimal: The character that starts a fraction. It settles what `1,234` means.
+        null_values: The words that mean a missing number or time, in place of `NA`, `N/A` and `null`.
+        encoding: How the text is stored, such as `"cp1252"`.
+        follow: Whether to wait for more lines at the end, as `tail -F` does. The stream is then live.
+    """
+    text = _core.Text("csv", _names(names), schema, _words("null_values", null_values), delimiter, decimal, encoding)
+    return Stream(_core.read_text(_paths(paths), text, follow))
+
+
+def read_jsonl(
+    paths: Paths, *, schema: Schema | None = None, null_values: Sequence[str] | None = None, follow: bool = False
+) -> Stream:
+    """Read files that hold one JSON object on each line. Each key is a column; the arguments are as for `read_csv`."""
+    text = _core.Text("jsonl", None, schema, _words("null_values", null_values))
+    return Stream(_core.read_text(_paths(paths), text, follow))
+
+
+def read_parquet(paths: Paths) -> Stream:
+    """Read Parquet files, decoding only the columns that the job uses. `paths` is as for `read_csv`."""
+    return Stream(_core.read_parquet(_paths(paths)))
+
+
+def read_socket(
+    host: str,
+    port: int,
+    *,
+    names: Sequence[str] | None = None,
+    schema: Schema | None = None,
+    format: Format = "csv",
+    null_values: Sequence[str] | None = None,
+) -> Stream:
+    """Read lines from a TCP server, such as `nc -lk 8888`, until it closes the connection. The stream is live.
+
+    Args:
+        host: The server's name or address. Each run connects anew.
+        port: The server's port.
+        names: The names of the CSV columns. Without them, the first line is a header.
+        schema: The types of some or all columns. Otherwise keys are text, epoch times are whole numbers, and other
+            numbers are floats.
+        format: `"csv"`, `"jsonl"`, or `"text"` for one column called `line`.
+        null_values: The words that mean a missing number or time.
+    """
+    if not isinstance(port, int) or not 0 < port < 65536:
+        raise PlanError(f"port must be a whole number from 1 to 65535, got {port!r}")
+    text = _core.Text(format, _names(names), schema, _words("null_values", null_values))
+    return Stream(_core.read_socket(host, port, text))
+
+
+def _paths(paths: Paths) -> list[str]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if hasattr(paths, "read"):
+        raise PlanError("a stream is read afresh by each run, so it takes a path, not an open file")
+    return [os.path.expanduser(path) for path in listed]
+
+
+def _names(names: Sequence[str] | None) -> list[str] | None:
+    listed = _words("names", names)
+    if listed is not None and (not listed or len(set(listed)) < len(listed)):
+        raise PlanError(f"names= takes a different name for each column, got {listed}")
+    return listed
 
 
 def _words(option: str, words: Sequence[str] | None) -> list[str] | None:

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 /// How a column is used. A later variant says more than an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Usage {
-    /// Passed on, compared or used as a key: any type will do.
+    /// Passed on or compared: any type will do.
     Any,
+    /// A key, which a live source of text leaves as text.
+    Key,
     /// Summed, averaged or used in arithmetic: other text in it is a bad row.
     Number,
     /// The event time.

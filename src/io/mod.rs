@@ -1,8 +1,23 @@
 //! Sources and sinks.
 
 pub mod cell;
+mod conform;
+mod parallel;
+mod parquet;
+mod paths;
 mod source;
 mod table;
+mod text;
 
+pub use conform::{conform, convert};
+pub use parquet::Parquet;
+pub use paths::Paths;
 pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source};
 pub use table::Table;
+pub use text::{Format, Socket, TextFiles, TextOptions};
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -11,18 +11,20 @@ use arrow_cast::cast;
 use arrow_schema::{DataType, Field};
 
 use super::column::Fit;
+use super::convert::{digits, float, ticks};
 use super::notation::is_padded;
-use super::tally::FLOAT_EXACT;
-use super::{Column, Notation, Value};
+use super::{Column, Notation, Value, plain};
 use crate::bail;
 use crate::error::Result;
-use crate::time::nanos_per;
+use crate::time::{nanos_per, parse_time};
 
 /// Every push adds exactly one value: a null, if it returns `false` because the value does not fit.
 pub struct Builder {
     data_type: DataType,
     fit: Fit,
     notation: Notation,
+    /// Whether a word for a missing value looks like a number or a time.
+    cautious: bool,
     nulls: NullBufferBuilder,
     store: Store,
 }
@@ -43,8 +45,7 @@ enum Store {
     Struct(Vec<(String, Builder)>),
 }
 
-const SECOND: i64 = 1_000_000_000;
-const DAY: i64 = 86_400 * SECOND;
+const DAY: i64 = 86_400_000_000_000;
 
 impl Builder {
     pub fn new(column: &Column, notation: &Notation, capacity: usize) -> Result<Self> {
@@ -89,8 +90,8 @@ impl Builder {
             }
             other => bail!(Plan, "schema= cannot ask for the type {other}; pass an Arrow table that has it instead"),
         };
-        let nulls = NullBufferBuilder::new(capacity);
-        Ok(Self { data_type: data_type.clone(), fit, notation: notation.clone(), nulls, store })
+        let (cautious, nulls) = (notation.nulls.hide_values(), NullBufferBuilder::new(capacity));
+        Ok(Self { data_type: data_type.clone(), fit, notation: notation.clone(), cautious, nulls, store })
     }
 
     /// How many values there are.
@@ -114,11 +115,36 @@ impl Builder {
         true
     }
 
+    /// Takes a token of valid UTF-8 if it is spelt in the commonest way. If not, it adds nothing.
+    #[inline(always)]
+    pub fn try_plain(&mut self, token: &[u8]) -> bool {
+        match &mut self.store {
+            Store::Text(offsets, bytes) => {
+                bytes.extend_from_slice(token);
+                offsets.push(bytes.len() as i32);
+            }
+            _ if self.cautious => return false,
+            Store::Float(values) if let Some(value) = plain::float(token, self.notation.mark) => values.push(value),
+            Store::Int(values, i64::MIN, _) if let Some(value) = plain::whole(token) => values.push(value),
+            Store::Ticks(values, _)
+                if let DataType::Timestamp(unit, zone) = &self.data_type
+                    && let Ok(time) = parse_time(token)
+                    && time.offset.is_some() == zone.is_some()
+                    && let Some(ticks) = time.ticks(*unit) =>
+            {
+                values.push(ticks);
+            }
+            _ => return false,
+        }
+        self.nulls.append_non_null();
+        true
+    }
+
     /// Takes a cell of a format in which everything is text.
     pub fn push_token(&mut self, token: &str) -> bool {
         match self.store {
-            Store::Text(..) | Store::Bytes(..) if token.is_empty() => self.push(&Value::Null),
             Store::Text(..) | Store::Bytes(..) => self.push(&Value::Text(token.into())),
+            _ if token.trim().len() < token.len() => self.push_token(token.trim()),
             Store::Null if !token.is_empty() => self.refuse(),
             _ if self.notation.nulls.contains(token.as_bytes()) => self.push(&Value::Null),
             _ => {
@@ -259,49 +285,4 @@ impl Builder {
         };
         Ok(if *array.data_type() == self.data_type { array } else { cast(&array, &self.data_type)? })
     }
-}
-
-fn float(value: &Value, fit: Fit) -> Option<f64> {
-    match *value {
-        Value::Int(whole) if fit > Fit::Exact || whole.unsigned_abs() <= FLOAT_EXACT => Some(whole as f64),
-        Value::Decimal(..) if fit > Fit::Exact => value.to_string().parse().ok(),
-        _ => None,
-    }
-}
-
-/// The digits of `value` at `scale`, if none is lost.
-fn digits(value: &Value, scale: i8, fit: Fit) -> Option<i128> {
-    let (digits, own) = match *value {
-        Value::Int(whole) => (whole.into(), 0),
-        Value::Decimal(digits, own) if own <= scale || fit == Fit::Declared => (digits, own),
-        Value::Float(float) if fit == Fit::Declared => return digits(&Value::decimal(&float.to_string())?, scale, fit),
-        _ => return None,
-    };
-    let factor = 10_i128.checked_pow(scale.abs_diff(own).into())?;
-    if own <= scale { digits.checked_mul(factor) } else { (digits % factor == 0).then(|| digits / factor) }
-}
-
-/// `value` in ticks of `tick` nanoseconds, if a column of `data_type` holds it exactly.
-#[inline]
-fn ticks(value: &Value, data_type: &DataType, tick: i64) -> Option<i64> {
-    let micros = |micros: i64| (micros.div_euclid(1_000_000), micros.rem_euclid(1_000_000) as u32 * 1000);
-    let (seconds, nanos) = match (value, data_type) {
-        (Value::Instant { seconds, nanos, zone, .. }, DataType::Timestamp(_, own))
-            if zone.is_some() == own.is_some() =>
-        {
-            (*seconds, *nanos)
-        }
-        (Value::Date(days), DataType::Date32 | DataType::Date64) => return Some((*days).into()),
-        (Value::Date(days), DataType::Timestamp(_, None)) => (i64::from(*days) * 86_400, 0),
-        (Value::Clock(time), DataType::Time64(_)) | (Value::Span(time), DataType::Duration(_)) => micros(*time),
-        _ => return None,
-    };
-    // Each divisor is a constant, which is several times faster.
-    let (per_second, part, lost) = match tick {
-        1 => (SECOND, nanos, 0),
-        1_000 => (1_000_000, nanos / 1_000, nanos % 1_000),
-        1_000_000 => (1_000, nanos / 1_000_000, nanos % 1_000_000),
-        _ => (1, 0, nanos),
-    };
-    seconds.checked_mul(per_second)?.checked_add(part.into()).filter(|_| lost == 0)
 }

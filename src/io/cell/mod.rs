@@ -5,7 +5,9 @@
 
 mod builder;
 mod column;
+mod convert;
 mod notation;
+mod plain;
 mod tally;
 mod value;
 

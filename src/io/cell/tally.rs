@@ -3,13 +3,11 @@
 use arrow_schema::{DataType, TimeUnit};
 
 use super::column::Fit;
+use super::convert::FLOAT_EXACT;
 use super::notation::is_padded;
 use super::value::unify;
-use super::{Column, Notation, Value};
+use super::{Column, Notation, Value, plain};
 use crate::flow::Usage;
-
-/// The largest whole number up to which a float holds every one.
-pub(super) const FLOAT_EXACT: u64 = 1 << 53;
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -54,6 +52,12 @@ impl Tally {
     pub fn see_token(&mut self, token: &[u8], notation: &Notation) {
         if notation.nulls.contains(token) {
             return self.add(DataType::Null, u64::from(!token.is_empty()));
+        }
+        // Most cells of a long file only confirm what is known.
+        if let [(known, count)] = &mut self.kinds[..]
+            && plain::confirms(token, known, notation.mark)
+        {
+            return *count += 1;
         }
         match notation.parse(token) {
             Some(value) => {
@@ -131,6 +135,22 @@ impl Tally {
         };
         let (data_type, fit) = chosen.unwrap_or_else(|| self.lossless());
         Column { name: name.to_owned(), data_type, fit }
+    }
+
+    /// The column when later values cannot be seen: wide enough for those that are likely to follow.
+    pub fn live_column(&self, name: &str, declared: Option<&DataType>, usage: Usage, all_text: bool) -> Column {
+        let column = self.column(name, declared, Some(usage));
+        let data_type = match (&column.data_type, usage) {
+            _ if declared.is_some() => return column,
+            (DataType::Null, _) => DataType::Utf8,
+            (_, Usage::Key) if all_text => DataType::Utf8,
+            (DataType::Int64, Usage::Any) if !self.wide => DataType::Float64,
+            (other, Usage::Number) if !other.is_floating() && (all_text || other.is_numeric()) => DataType::Float64,
+            (DataType::Date32, Usage::Time) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            (DataType::Timestamp(unit, zone), _) => DataType::Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone()),
+            _ => return column,
+        };
+        Column { data_type, fit: if usage >= Usage::Number { Fit::Loose } else { column.fit }, ..column }
     }
 
     /// A declared `datetime` has no zone of its own, and takes that of the values.

@@ -8,10 +8,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
 
-use super::arrow::{self, conform, is_arrow, nullable, package, retyped};
+use super::arrow::{self, is_arrow, nullable, package, retyped};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::batch_of;
+use crate::io::conform;
 use crate::python::values::{Typing, read_column, to_values};
 
 pub enum Data<'py> {

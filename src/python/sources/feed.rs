@@ -5,11 +5,11 @@ use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::arrow::{self, conform, is_arrow, nullable, retyped};
+use super::arrow::{self, is_arrow, nullable, retyped};
 use super::data::{Data, is_column};
 use crate::error::Result;
 use crate::flow::{Origin, State};
-use crate::io::Decoded;
+use crate::io::{Decoded, conform};
 use crate::python::values::{RowReader, Typing, snapshot};
 
 /// The first rows fix the columns and their types.

@@ -1,0 +1,198 @@
+//! Parquet files as a source.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+
+use super::paths::replaced;
+use super::{Decoded, Extent, Paths, Poll, Reader, Request, Source, conform};
+use crate::bail;
+use crate::error::{Error, Result, in_file};
+use crate::flow::{Origin, State, Trait, Usage};
+
+/// Each morsel decodes its row group's dictionaries again, so a group is split only when it is very large.
+const MAX_ROWS: usize = 1 << 20;
+const MAX_CELLS: usize = 8 << 20;
+
+pub struct Parquet(pub Paths);
+
+impl Source for Parquet {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn describe(&self) -> String {
+        format!("read_parquet({:?})", self.0.name())
+    }
+
+    fn extent(&self) -> Extent {
+        Extent::Stored
+    }
+
+    fn schema(&self) -> Result<Option<SchemaRef>> {
+        let footer = footer(&self.0.files()?[0])?;
+        Ok(Some(Schema::new(footer.schema().fields().iter().map(|field| any_case(field)).collect::<Vec<_>>()).into()))
+    }
+
+    fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
+        let files = self.0.files()?;
+        let first = footer(&files[0])?;
+        let wanted = |field: &Arc<Field>| match (request.needs.usage(field.name())?, field.data_type()) {
+            // The engine maps a dictionary's keys once, and Parquet mostly stores keys in one.
+            (Usage::Key, text @ (DataType::Utf8 | DataType::LargeUtf8)) if !request.needs.all => {
+                Some(any_case(field).with_data_type(DataType::Dictionary(DataType::Int32.into(), text.clone().into())))
+            }
+            _ => Some(any_case(field)),
+        };
+        let schema = Arc::new(Schema::new(first.schema().fields().iter().filter_map(wanted).collect::<Vec<_>>()));
+        let step =
+            MAX_ROWS.min(MAX_CELLS / schema.fields().len().max(1)).min(request.morsel_rows.saturating_pow(2)).max(1);
+        let mut reader = ParquetReader { schema, step, waiting: files.into(), begun: Vec::new(), current: None };
+        request.position.map(|state| reader.restore(state)).transpose()?;
+        Ok(Box::new(reader))
+    }
+}
+
+fn any_case(field: &Field) -> Field {
+    Trait::AnyCase.give(field.clone().with_nullable(true))
+}
+
+/// Runs the Parquet library on `path`. Damage makes it fail, and now and then panic.
+fn guarded<T>(path: &Path, work: impl FnOnce(File) -> parquet::errors::Result<T>) -> Result<T> {
+    let file = File::open(path).map_err(in_file(path))?;
+    let why = match catch_unwind(AssertUnwindSafe(|| work(file))) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "its contents make no sense".into(),
+    };
+    bail!(Data, "{} cannot be read as Parquet ({why}); if it is cut short or damaged, write it again", path.display())
+}
+
+fn footer(path: &Path) -> Result<ArrowReaderMetadata> {
+    guarded(path, |file| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))
+}
+
+struct ParquetReader {
+    schema: SchemaRef,
+    step: usize,
+    waiting: VecDeque<PathBuf>,
+    /// The files opened so far, each with a checksum of its footer.
+    begun: Vec<(PathBuf, u32)>,
+    current: Option<Open>,
+}
+
+struct Open {
+    footer: ArrowReaderMetadata,
+    columns: ProjectionMask,
+    /// Where each row group ends.
+    ends: Vec<usize>,
+    done: usize,
+}
+
+/// Sums up what a footer says of each column of each row group.
+fn fingerprint(footer: &ArrowReaderMetadata) -> u32 {
+    let mut checksum = crc32fast::Hasher::new();
+    for chunk in footer.metadata().row_groups().iter().flat_map(|group| group.columns()) {
+        checksum.update(&[chunk.num_values().to_le_bytes(), chunk.compressed_size().to_le_bytes()].concat());
+        let bounds = chunk.statistics().map(|known| [known.min_bytes_opt(), known.max_bytes_opt()]);
+        bounds.into_iter().flatten().flatten().for_each(|bound| checksum.update(bound));
+    }
+    checksum.finalize()
+}
+
+impl ParquetReader {
+    fn begin(&mut self, path: PathBuf, done: usize) -> Result<()> {
+        let stored = footer(&path)?;
+        let mut fields: Vec<_> = stored.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+        let mut places = Vec::new();
+        for wanted in self.schema.fields() {
+            let Some(place) = fields.iter().position(|field| field.name() == wanted.name()) else {
+                bail!(Data, "{} has no column '{}'; give every file the same columns", path.display(), wanted.name())
+            };
+            if matches!(wanted.data_type(), DataType::Dictionary(_, values) if **values == *fields[place].data_type()) {
+                fields[place].set_data_type(wanted.data_type().clone());
+            }
+            places.push(place);
+        }
+        let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
+        let footer = ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored);
+        let mut rows = 0_usize;
+        let sizes = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize);
+        let ends = sizes.map(|size| (rows = rows.saturating_add(size), rows).1).collect();
+        self.begun.push((path, fingerprint(&footer)));
+        self.current =
+            Some(Open { columns: ProjectionMask::roots(footer.parquet_schema(), places), footer, ends, done });
+        Ok(())
+    }
+
+    fn restore(&mut self, state: &State) -> Result<()> {
+        self.begun = state.get("begun")?;
+        self.waiting.retain(|path| self.begun.iter().all(|(begun, _)| begun != path));
+        for (path, checksum) in self.begun.iter().filter(|(path, _)| path.exists()) {
+            if footer(path).ok().is_none_or(|footer| fingerprint(&footer) != *checksum) {
+                return Err(replaced(path));
+            }
+        }
+        match self.begun.pop() {
+            Some((path, _)) if !path.exists() => Err(replaced(&path)),
+            Some((path, _)) => self.begin(path, state.get("done")?),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Reader for ParquetReader {
+    fn schema(&self) -> Option<SchemaRef> {
+        Some(self.schema.clone())
+    }
+
+    fn poll(&mut self, _patience: Duration) -> Result<Poll> {
+        let open = loop {
+            match &mut self.current {
+                Some(open) if open.ends.last().is_some_and(|&end| open.done < end) => break open,
+                _ if let Some(path) = self.waiting.pop_front() => self.begin(path, 0)?,
+                _ => return Ok(Poll::Ended),
+            }
+        };
+        let (before, group) = (open.done, open.ends.partition_point(|&end| end <= open.done));
+        let skip = before - group.checked_sub(1).map_or(0, |earlier| open.ends[earlier]);
+        let rows = self.step.min(open.ends[group] - before);
+        open.done += rows;
+        let (footer, columns, schema) = (open.footer.clone(), open.columns.clone(), self.schema.clone());
+        let path = self.begun[self.begun.len() - 1].0.clone();
+        Ok(Poll::Ready(Box::new(move || {
+            let batch = guarded(&path, |file| {
+                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer).with_projection(columns);
+                let builder = builder.with_row_groups(vec![group]).with_batch_size(rows);
+                let builder = if skip > 0 { builder.with_offset(skip).with_limit(rows) } else { builder };
+                let batch: Option<RecordBatch> = builder.build()?.next().transpose()?;
+                let short = || parquet::errors::ParquetError::EOF("rows are missing".into());
+                batch.filter(|batch| batch.num_rows() == rows).ok_or_else(short)
+            })?;
+            let batch =
+                conform(batch, &schema, false).map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
+            Ok(Decoded::whole(batch, Origin::rows(path.to_string_lossy(), before as u64)))
+        })))
+    }
+
+    fn position(&self) -> Result<State> {
+        let mut state = State::default();
+        state.set("begun", &self.begun)?;
+        state.set("done", &self.current.as_ref().map_or(0, |open| open.done))?;
+        Ok(state)
+    }
+
+    fn progress(&self) -> Option<f64> {
+        let left =
+            self.current.as_ref().and_then(|open| Some(1.0 - open.done as f64 / (*open.ends.last()?).max(1) as f64));
+        Some((self.begun.len() as f64 - left.unwrap_or(0.0)) / (self.begun.len() + self.waiting.len()) as f64)
+    }
+}
