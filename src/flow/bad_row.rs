@@ -1,6 +1,7 @@
 //! Where rows came from, and rows that cannot be used.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
@@ -30,6 +31,13 @@ impl Origin {
     /// Such as `orders.csv, line 7`.
     pub fn place(&self, row: usize) -> String {
         format!("{}, {} {}", self.source, self.counts, self.number(row))
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        match &self.offsets {
+            Some(offsets) => Self { offsets: Some(offsets.slice(rows.start, rows.len())), ..self.clone() },
+            None => Self { first: self.first + rows.start as u64, ..self.clone() },
+        }
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {

@@ -1,5 +1,7 @@
 //! Rows with their event times and watermarks.
 
+use std::ops::Range;
+
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow_buffer::ScalarBuffer;
 use arrow_cast::display::array_value_to_string;
@@ -53,6 +55,17 @@ impl Chunk {
             _ => take_record_batch(&self.batch, &UInt32Array::from(rows.to_vec()))?,
         };
         Ok(self.derive(batch, rows))
+    }
+
+    /// Some consecutive rows, without a copy.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self {
+            batch: self.batch.slice(rows.start, rows.len()),
+            times: if self.times.is_empty() { self.times.clone() } else { self.times.slice(rows.start, rows.len()) },
+            marks: self.marks.slice(rows.clone(), self.len()),
+            origin: self.origin.as_ref().map(|origin| origin.slice(rows)),
+            idle: self.idle,
+        }
     }
 
     /// New rows, each in the place of the row of this chunk that `parents` names. Parents ascend and may repeat.

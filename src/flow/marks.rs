@@ -1,5 +1,6 @@
 //! The watermark at each row of a chunk.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use arrow_buffer::ScalarBuffer;
@@ -86,6 +87,23 @@ impl Marks {
         match self.each() {
             Some(each) => Self::explicit(rows.iter().map(|&row| each[row as usize]).collect::<Vec<_>>(), self.end),
             None => self.clone(),
+        }
+    }
+
+    /// The marks of a chunk of `rows` rows, each changed by `change`, which keeps their order.
+    pub fn map(&self, rows: usize, change: impl Fn(i64) -> i64) -> Self {
+        match self.each().filter(|_| rows > 0) {
+            Some(each) => Self::explicit(each.iter().map(|&mark| change(mark)).collect::<Vec<_>>(), change(self.end)),
+            None => Self::level(change(self.start), change(self.end)),
+        }
+    }
+
+    /// The marks of some consecutive `rows` of `count`. They end where the next row takes over.
+    pub fn slice(&self, rows: Range<usize>, count: usize) -> Self {
+        let end = if rows.end < count { self.at(rows.end) } else { self.end };
+        match self.each().and(self.each.get()) {
+            Some(each) => Self::explicit(each.slice(rows.start, rows.len()), end),
+            None => Self::level(self.start, end),
         }
     }
 

@@ -21,11 +21,15 @@ pub struct Needs {
     /// Whether columns not named in `named` are needed too.
     pub all: bool,
     pub named: BTreeMap<String, Usage>,
+    /// Whether the order of rows that fire together matters. Steps leave this to the pipeline.
+    pub order: bool,
+    /// Whether no step follows, so that nothing uses the rows' event times. Steps leave this to the pipeline too.
+    pub is_result: bool,
 }
 
 impl Needs {
     pub fn everything() -> Self {
-        Self { all: true, named: BTreeMap::new() }
+        Self { all: true, ..Self::default() }
     }
 
     pub fn add(&mut self, name: &str, usage: Usage) {

@@ -36,10 +36,14 @@ impl<'a> Rows<'a> {
     }
 
     /// The choice in pieces of at most `size` rows.
-    pub fn blocks(&self, size: usize) -> impl Iterator<Item = Rows<'a>> {
+    pub fn blocks(&self, size: usize) -> impl Iterator<Item = Rows<'a>> + use<'a> {
+        self.clone().into_blocks(size)
+    }
+
+    pub fn into_blocks(self, size: usize) -> impl Iterator<Item = Rows<'a>> {
         (0..self.len()).step_by(size).map(move |from| {
             let to = self.len().min(from + size);
-            match self {
+            match &self {
                 Self::Range(range) => Self::Range(range.start + from..range.start + to),
                 Self::Picked(rows) => Self::Picked(&rows[from..to]),
             }

@@ -6,6 +6,7 @@ use arrow_array::RecordBatch;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::{Chunk, Marks};
 use crate::error::{Error, Result};
 
 /// Named Arrow tables, and named small values beside them.
@@ -30,6 +31,44 @@ impl State {
 
     pub fn append(&mut self, name: &str, batch: RecordBatch) {
         self.tables.entry(name.to_owned()).or_default().push(batch);
+    }
+
+    /// Saves whole chunks, with their times and watermarks.
+    pub fn set_chunks(&mut self, name: &str, chunks: &[Chunk]) -> Result<()> {
+        let timed = chunks.iter().map(|chunk| {
+            let marks: Vec<_> = (0..chunk.len()).map(|row| chunk.marks.at(row)).collect();
+            (&chunk.times[..], marks, chunk.marks.end())
+        });
+        chunks.iter().filter(|chunk| !chunk.is_empty()).for_each(|chunk| self.append(name, chunk.batch.clone()));
+        if chunks.is_empty() { Ok(()) } else { self.set(name, &timed.collect::<Vec<_>>()) }
+    }
+
+    pub fn chunks(&self, name: &str) -> Result<Vec<Chunk>> {
+        let timed: Vec<(Vec<i64>, Vec<i64>, i64)> =
+            if self.values.contains_key(name) { self.get(name)? } else { Vec::new() };
+        let mut batches = self.table(name).iter();
+        let chunks = timed.into_iter().map(|(times, marks, end)| match marks.first().and_then(|_| batches.next()) {
+            Some(batch) => Chunk::new(batch.clone(), times, Marks::explicit(marks, end)),
+            None => Chunk::watermark(end),
+        });
+        Ok(chunks.collect())
+    }
+
+    /// Takes in all of `inner`, under `name`.
+    pub fn nest(&mut self, name: &str, inner: Self) {
+        self.tables.extend(inner.tables.into_iter().map(|(key, table)| (format!("{name}/{key}"), table)));
+        self.values.extend(inner.values.into_iter().map(|(key, value)| (format!("{name}/{key}"), value)));
+    }
+
+    /// What was [nested](Self::nest) under `name`.
+    pub fn inner(&self, name: &str) -> Self {
+        fn under<T: Clone>(items: &BTreeMap<String, T>, name: &str) -> BTreeMap<String, T> {
+            items
+                .iter()
+                .filter_map(|(key, item)| Some((key.strip_prefix(name)?.strip_prefix('/')?.to_owned(), item.clone())))
+                .collect()
+        }
+        Self { tables: under(&self.tables, name), values: under(&self.values, name) }
     }
 
     pub fn table(&self, name: &str) -> &[RecordBatch] {

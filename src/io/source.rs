@@ -61,6 +61,11 @@ pub trait Reader: Send {
     /// The place just after the last morsel, and all else needed to read on from there.
     fn position(&self) -> Result<State>;
 
+    /// What the user should be told as the run starts, such as that rows since a checkpoint cannot be read again.
+    fn notice(&self) -> Option<String> {
+        None
+    }
+
     /// The share of the input handed out so far, if its size is known.
     fn progress(&self) -> Option<f64> {
         None

@@ -65,7 +65,7 @@ impl KeyCodec {
 
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<Keys> {
         match &self.kind {
-            Kind::Unkeyed => Ok(Keys { form: Form::Same, nulls: None }),
+            Kind::Unkeyed => Ok(Keys::none()),
             Kind::Word | Kind::Bytes => self.encode_one(&columns[0]),
             Kind::Composite(converter) => {
                 let plain = columns.iter().zip(&self.types).map(|(column, kind)| match kind.is_floating() {

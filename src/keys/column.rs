@@ -36,6 +36,11 @@ pub(super) enum Form {
 }
 
 impl Keys {
+    /// The keys of rows that have none.
+    pub fn none() -> Self {
+        Self { form: Form::Same, nulls: None }
+    }
+
     pub(super) fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }

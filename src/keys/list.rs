@@ -73,15 +73,50 @@ impl KeyList {
         }
     }
 
+    /// The keys `ids`, as a list of their own.
+    pub fn picked(&self, ids: impl IntoIterator<Item = KeyId>) -> Self {
+        let mut picked = Self::default();
+        picked.extend_from(self, ids.into_iter());
+        picked
+    }
+
+    /// For each of `picks`, that key of that one of `lists`.
+    pub fn interleave(lists: &[&Self], picks: &[(usize, usize)]) -> Self {
+        let mut keys = Self::new(lists.iter().any(|list| list.bytes));
+        if lists.iter().all(|list| list.is_plain()) {
+            keys.codes.extend(picks.iter().map(|&(list, id)| lists[list].codes[id]));
+        } else {
+            keys.reserve(lists[0], picks.len());
+            picks.iter().for_each(|&(list, id)| keys.push_from(lists[list], id));
+        }
+        keys
+    }
+
+    /// Whether the codes say all.
+    fn is_plain(&self) -> bool {
+        self.arena.is_empty() && self.nulls.is_empty()
+    }
+
+    /// Makes room for `more` keys like those of `other`.
+    fn reserve(&mut self, other: &Self, more: usize) {
+        self.codes.reserve(more);
+        self.spans.reserve(more);
+        self.arena.reserve(more * other.arena.len().div_ceil(other.len().max(1)).min(64));
+    }
+
+    #[inline]
+    fn push_from(&mut self, other: &Self, id: usize) {
+        self.set(self.len(), other.codes[id], (!other.is_null(id)).then(|| other.long(id)));
+    }
+
     /// Appends the keys `ids` of `other`.
     pub fn extend_from(&mut self, other: &Self, ids: impl Iterator<Item = KeyId>) {
         self.bytes = other.bytes;
-        if other.arena.is_empty() && other.nulls.is_empty() {
+        if other.is_plain() {
             return self.codes.extend(ids.map(|id| other.codes[id as usize]));
         }
-        for id in ids.map(|id| id as usize) {
-            self.set(self.len(), other.codes[id], (!other.is_null(id)).then(|| other.long(id)));
-        }
+        self.reserve(other, ids.size_hint().0);
+        ids.for_each(|id| self.push_from(other, id as usize));
     }
 
     /// Drops the bytes of the keys that are not `live`.

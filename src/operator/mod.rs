@@ -3,10 +3,17 @@
 //! A job advances in [turns](Turn). In each, one thread carries a piece of input through every [`Stage`]. Several
 //! turns run at once; whatever must see them in input order sits behind a [`Turnstile`].
 
+mod event_time;
 mod over;
+mod processing_time;
 mod stage;
 mod turn;
+mod union;
+pub mod window;
 
+pub use event_time::{EventTimeStage, Timestamps};
 pub use over::Frame;
+pub use processing_time::Stamper;
 pub use stage::{Operator, Outlook, Stage, in_order, stateless};
-pub use turn::{Late, Turn, Turnstile};
+pub use turn::{BadRows, Failure, Late, Turn, Turnstile};
+pub use union::{Merger, Tributary};

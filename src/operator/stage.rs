@@ -53,7 +53,7 @@ pub trait Operator: Send + 'static {
 }
 
 pub fn in_order(operator: impl Operator) -> Box<dyn Stage> {
-    Box::new(Turnstile::new(operator, 0))
+    Box::new(Turnstile::new(operator))
 }
 
 impl<O: Operator> Stage for Turnstile<O> {

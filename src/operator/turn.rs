@@ -1,10 +1,10 @@
 //! One thread's pass through a job, and the gate that keeps such passes in order.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 
 use crate::error::{Error, Result};
 use crate::flow::{BadRow, Chunk};
@@ -12,16 +12,61 @@ use crate::flow::{BadRow, Chunk};
 /// What every stage knows of the present pass, and where it leaves the rows that it turns away.
 #[derive(Default)]
 pub struct Turn {
-    /// Counts from 0. Every stage runs once in every turn.
+    /// Counts from 0 for each step, which runs once in every turn.
     pub number: u64,
+    /// Counts from 0 for the whole job.
+    pub sequence: u64,
+    /// Which of how many threads is taking it.
+    pub thread: usize,
+    pub threads: usize,
     /// Processing time, in nanoseconds since the epoch.
     pub now: i64,
-    /// Set when a turn has failed, so that later ones stop waiting for it.
-    pub abandoned: Arc<AtomicBool>,
+    pub failure: Arc<Failure>,
     /// Whether inputs are read at the job's own pace, so that a step may wait for the slowest.
     pub paced: bool,
+    /// For how long the sources of the present step have been silent, and all of the job's.
+    pub silent_for: Duration,
+    pub all_silent_for: Duration,
+    /// Times that the watermark is moved to by hand, one to an array.
+    pub forced: Vec<ArrayRef>,
+    pub bad_rows: BadRows,
     pub late: Vec<Late>,
     pub rejected: Vec<BadRow>,
+}
+
+/// Which rows of a chunk go on when some are bad.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum BadRows {
+    /// All the good ones.
+    Skip,
+    /// Those before the first, so that the results due by then come out before the error.
+    #[default]
+    StopAtFirst,
+    /// None, so that the job is as it was.
+    RefuseAll,
+}
+
+/// The earliest turn that has failed. Later ones stop waiting for it.
+pub struct Failure(AtomicU64);
+
+impl Default for Failure {
+    fn default() -> Self {
+        Self(AtomicU64::new(u64::MAX))
+    }
+}
+
+impl Failure {
+    pub fn record(&self, sequence: u64) {
+        self.0.fetch_min(sequence, Ordering::Release);
+    }
+
+    pub fn has_happened(&self) -> bool {
+        self.precedes(u64::MAX)
+    }
+
+    fn precedes(&self, sequence: u64) -> bool {
+        self.0.load(Ordering::Acquire) < sequence
+    }
 }
 
 /// Rows that no window would still take.
@@ -34,6 +79,38 @@ pub struct Late {
 }
 
 impl Turn {
+    /// Another turn of the same job.
+    pub fn like(&self, number: u64, thread: usize, now: i64, all_silent_for: Duration) -> Self {
+        let Self { threads, paced, bad_rows, .. } = *self;
+        Self {
+            number,
+            sequence: number,
+            thread,
+            threads,
+            now,
+            failure: self.failure.clone(),
+            paced,
+            all_silent_for,
+            bad_rows,
+            ..Self::default()
+        }
+    }
+
+    /// Reports the `bad` rows of `chunk`, which ascend, each with what is wrong in `column`. Gives those that go on.
+    pub fn reject(&mut self, chunk: &Chunk, column: usize, mut bad: Vec<(u32, String)>) -> Result<Chunk> {
+        let mut skipped = bad.iter().map(|(row, _)| *row).peekable();
+        let kept: Vec<_> = match self.bad_rows {
+            BadRows::Skip => (0..chunk.len() as u32).filter(|row| skipped.next_if_eq(row).is_none()).collect(),
+            BadRows::StopAtFirst => (0..skipped.next().unwrap_or(chunk.len() as u32)).collect(),
+            BadRows::RefuseAll => Vec::new(),
+        };
+        if self.bad_rows != BadRows::Skip {
+            bad.truncate(1);
+        }
+        self.rejected.extend(bad.into_iter().map(|(row, reason)| chunk.bad_row(row as usize, column, reason)));
+        chunk.take(&kept)
+    }
+
     /// Reports `rows` of `chunk` as late.
     pub fn report_late(&mut self, chunk: &Chunk, rows: &[u32], nanos_per_tick: i64) -> Result<()> {
         let behind = rows.iter().map(|&row| chunk.marks.at(row as usize).abs_diff(chunk.times[row as usize]));
@@ -56,9 +133,8 @@ impl<T> Turnstile<T> {
     /// Waits are mostly shorter than a sleep and a wake-up would be.
     const SPINS: u32 = 2_000;
 
-    /// A turnstile whose first turn is `first`.
-    pub fn new(state: T, first: u64) -> Self {
-        Self { next: AtomicU64::new(first), state: Mutex::new(state), moved: Condvar::new() }
+    pub fn new(state: T) -> Self {
+        Self { next: AtomicU64::new(0), state: Mutex::new(state), moved: Condvar::new() }
     }
 
     /// Runs `work` once all earlier turns have passed.
@@ -67,7 +143,7 @@ impl<T> Turnstile<T> {
         (0..Self::SPINS).take_while(|_| waiting()).for_each(|_| std::hint::spin_loop());
         let mut state = self.peek();
         while waiting() {
-            if turn.abandoned.load(Ordering::Acquire) {
+            if turn.failure.precedes(turn.sequence) {
                 return Err(Error::Abandoned);
             }
             state = self.moved.wait_timeout(state, Duration::from_millis(5)).unwrap_or_else(PoisonError::into_inner).0;

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use super::Step;
+use crate::bail;
 use crate::error::Result;
 use crate::flow::{Needs, Shape};
 use crate::io::{Extent, Source};
+
+const MAX_DEPTH: usize = 1000;
 
 /// An immutable description of a stream. Cloning is cheap, and a clone used twice in a job is read once.
 #[derive(Clone)]
@@ -15,26 +18,41 @@ struct Checked {
     node: Node,
     shape: Option<Shape>,
     note: Option<String>,
+    depth: usize,
 }
 
 pub enum Node {
     Source(Arc<dyn Source>),
-    Step { step: Arc<dyn Step>, inputs: Vec<Plan> },
+    /// Rows that an enclosing job hands in.
+    Input(Shape),
+    Step {
+        step: Arc<dyn Step>,
+        inputs: Vec<Plan>,
+    },
 }
 
 impl Plan {
     pub fn source(source: Arc<dyn Source>) -> Result<Self> {
         let shape = source.schema()?.map(|schema| Shape::untimed(schema, source.extent() == Extent::Live));
-        Ok(Self(Arc::new(Checked { node: Node::Source(source), shape, note: None })))
+        Ok(Self(Arc::new(Checked { node: Node::Source(source), shape, note: None, depth: 0 })))
+    }
+
+    pub fn input(shape: Shape) -> Self {
+        Self(Arc::new(Checked { node: Node::Input(shape.clone()), shape: Some(shape), note: None, depth: 0 }))
     }
 
     /// Applies `step` to `inputs`, and checks it at once if their columns are known.
     pub fn step(step: Arc<dyn Step>, inputs: Vec<Plan>) -> Result<Self> {
+        step.check()?;
+        let depth = inputs.iter().map(|input| input.0.depth + 1).max().unwrap_or(0);
+        if depth > MAX_DEPTH {
+            bail!(Plan, "a job can have at most {MAX_DEPTH} steps in a row; combine some, as in one filter() with AND");
+        }
         let shapes: Option<Vec<_>> = inputs.iter().map(|input| input.shape().cloned()).collect();
         let bound = shapes.map(|shapes| step.bind(&shapes, &Needs::everything())).transpose()?;
         let (shape, note) =
             bound.map_or((None, None), |bound| ((!bound.learns_schema).then_some(bound.shape), bound.note));
-        Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, note })))
+        Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, note, depth })))
     }
 
     pub fn then(&self, step: impl Step) -> Result<Self> {
@@ -53,6 +71,21 @@ impl Plan {
     /// How the last step will run, if that is known and worth saying.
     pub fn note(&self) -> Option<&str> {
         self.0.note.as_deref()
+    }
+
+    /// Each node once, after its inputs and with their places in the list.
+    pub fn nodes(&self) -> Vec<(Plan, Vec<usize>)> {
+        fn visit(plan: &Plan, nodes: &mut Vec<(Plan, Vec<usize>)>) -> usize {
+            nodes.iter().position(|(seen, _)| seen.is(plan)).unwrap_or_else(|| {
+                let inputs = if let Node::Step { inputs, .. } = plan.node() { &inputs[..] } else { &[] };
+                let inputs = inputs.iter().map(|input| visit(input, nodes)).collect();
+                nodes.push((plan.clone(), inputs));
+                nodes.len() - 1
+            })
+        }
+        let mut nodes = Vec::new();
+        visit(self, &mut nodes);
+        nodes
     }
 
     pub fn is(&self, other: &Self) -> bool {

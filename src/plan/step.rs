@@ -12,6 +12,11 @@ pub trait Step: Any + Send + Sync {
     /// only on what the user asked for.
     fn describe(&self) -> String;
 
+    /// Raises what is wrong whatever the input.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Checks the step against its inputs and builds its stages. `wanted` is what later steps use of its output; an
     /// input may lack columns that [`needs`](Self::needs) did not ask for.
     fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound>;

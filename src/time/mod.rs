@@ -45,6 +45,12 @@ pub const fn nanos_per(unit: TimeUnit) -> i64 {
     }
 }
 
+/// The least and the greatest of `times`, or [`END`] and [`DAWN`] if there are none.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl+avx512dq", "x86_64+avx2"))]
+pub fn extremes(times: &[i64]) -> (i64, i64) {
+    times.iter().fold((END, DAWN), |(least, most), &time| (least.min(time), most.max(time)))
+}
+
 /// The unit and zone of a stream's event time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeBase {

@@ -1,0 +1,140 @@
+//! Gives rows their event time, and makes the watermark follow it.
+
+use std::time::{Duration, SystemTime};
+
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, SchemaRef};
+
+use super::{Stage, Turn, Turnstile};
+use crate::bail;
+use crate::error::Result;
+use crate::flow::{Chunk, Marks, State, batch_of};
+use crate::time::{DAWN, END, Span, TimeBase, TimeReader, TimeReading, extremes};
+
+pub struct Timestamps {
+    pub reading: TimeReading,
+    pub reader: TimeReader,
+    /// The column that is read, and the place of the timestamp in `schema`.
+    pub from: usize,
+    pub to: usize,
+    pub schema: SchemaRef,
+    /// How far the watermark is behind the newest time. `None` if only the end of input moves it.
+    pub lag: Option<i64>,
+    pub max_ahead: Option<Span>,
+    pub idle: Option<Duration>,
+}
+
+/// Times are read on any thread. Only the running maximum is taken in order, and that from one number a chunk.
+pub struct EventTimeStage {
+    timestamps: Timestamps,
+    /// The watermark, and what it was after the last row.
+    marks: Turnstile<(i64, i64)>,
+}
+
+impl EventTimeStage {
+    pub fn new(timestamps: Timestamps) -> Self {
+        Self { timestamps, marks: Turnstile::new((DAWN, DAWN)) }
+    }
+}
+
+impl Timestamps {
+    fn base(&self) -> &TimeBase {
+        self.reader.base()
+    }
+
+    fn ticks(&self, duration: Duration) -> i64 {
+        (duration.as_nanos() / self.base().nanos_per_tick() as u128).try_into().unwrap_or(END)
+    }
+
+    /// The usable rows of `chunk` with their times, and the newest of those.
+    fn stamp(&self, chunk: Chunk, turn: &mut Turn) -> Result<(Chunk, i64)> {
+        if chunk.is_empty() {
+            return Ok((chunk, DAWN));
+        }
+        let (times, mut bad) = self.reader.read(chunk.batch.column(self.from))?;
+        let (range, (oldest, mut newest)) = (self.base().range(), extremes(&times));
+        let now = self.ticks(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let ahead = self
+            .max_ahead
+            .map_or(Ok(END), |ahead| ahead.duration().map(|ahead| now.saturating_add(self.ticks(ahead))))?;
+        if oldest < *range.start() || newest > ahead.min(*range.end()) {
+            let implausible = times.iter().zip(0..).filter_map(|(time, row)| match self.max_ahead {
+                _ if !range.contains(time) => Some((row, "this time is outside the years that a timestamp can hold; check unit=".into())),
+                Some(limit) if *time > ahead => {
+                    let shown = self.base().show(*time);
+                    Some((row, format!("{shown} is more than {limit} ahead of the clock and would make every other row late; check unit=, or raise max_ahead=")))
+                }
+                _ => None,
+            });
+            bad.extend(implausible);
+            bad.sort_by_key(|(row, _)| *row);
+            bad.dedup_by_key(|(row, _)| *row);
+        }
+        let mut chunk = Chunk { times, ..chunk };
+        if !bad.is_empty() {
+            chunk = turn.reject(&chunk, self.from, bad)?;
+            newest = extremes(&chunk.times).1;
+        }
+        let mut columns = chunk.batch.columns().to_vec();
+        columns.splice(self.to..columns.len().min(self.to + 1), [self.base().array(chunk.times.clone())]);
+        Ok((Chunk { batch: batch_of(self.schema.clone(), columns, chunk.len())?, ..chunk }, newest))
+    }
+
+    /// The tick of a time given by hand: a timestamp, or a number in the column's unit.
+    fn tick_of(&self, time: &ArrayRef) -> Result<i64> {
+        let (base, mut reading) =
+            (self.base(), TimeReading { ambiguous: self.reading.ambiguous, ..TimeReading::default() });
+        match time.data_type() {
+            kind if kind.is_numeric() => reading.unit = self.reading.unit.or(Some(base.unit)),
+            DataType::Timestamp(_, Some(_)) => {}
+            _ => reading.input_tz = self.reading.input_tz.clone().or(base.zone.as_deref().map(str::to_owned)),
+        }
+        let reader = reading.bind(&Field::new("the watermark", time.data_type().clone(), true))?;
+        let (ticks, bad) = reader.read(time)?;
+        if let Some((_, reason)) = bad.first() {
+            bail!(Data, "cannot move the watermark: {reason}");
+        }
+        let nanos = i128::from(ticks[0]) * i128::from(reader.base().nanos_per_tick());
+        Ok(nanos.div_euclid(base.nanos_per_tick().into()).clamp(DAWN.into(), (END - 1).into()) as i64)
+    }
+}
+
+impl Stage for EventTimeStage {
+    fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
+        let this = &self.timestamps;
+        let stamped = inputs.into_iter().flatten().map(|chunk| this.stamp(chunk, turn)).collect::<Result<Vec<_>>>()?;
+        let forced =
+            turn.forced.iter().try_fold(DAWN, |latest, time| this.tick_of(time).map(|tick| tick.max(latest)))?;
+        self.marks.pass(turn, |(mark, after_rows), turn| {
+            let idle_after = |silence: Duration| this.idle.is_some_and(|idle| silence >= idle);
+            *mark = forced.max(*mark);
+            if idle_after(turn.all_silent_for) && *after_rows > DAWN {
+                *mark = after_rows.saturating_add(this.ticks(turn.all_silent_for)).min(END - 1).max(*mark);
+            }
+            let marked = stamped.into_iter().map(|(chunk, newest)| {
+                let start = *mark;
+                *mark = this.lag.map_or(start, |lag| newest.saturating_sub(lag).max(start));
+                *after_rows = if chunk.is_empty() { *after_rows } else { *mark };
+                *mark = if chunk.marks.end() == END { END } else { *mark };
+                let marks = match this.lag.filter(|_| !chunk.is_empty()) {
+                    Some(lag) => Marks::trailing(start, chunk.times.clone(), lag, *mark),
+                    None => Marks::level(start, *mark),
+                };
+                Chunk { marks, idle: idle_after(turn.silent_for), ..chunk }
+            });
+            Ok(marked.collect())
+        })
+    }
+
+    fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        state.set("watermark", &self.marks.peek().0)?;
+        Ok(state)
+    }
+
+    fn load(&self, state: &State) -> Result<()> {
+        let mark = state.get("watermark")?;
+        *self.marks.peek() = (mark, mark);
+        Ok(())
+    }
+}

@@ -1,0 +1,474 @@
+//! The store with a pane for each key and window: assign, reject late rows, add, trigger, emit, purge, expire.
+//!
+//! Keys do not affect each other, so a key's timers need only fire before its own next row, or at the chunk's end.
+//! [`fired`](super::fired) restores the order. Only when a user's function could tell are timers fired on the dot.
+
+use std::sync::Arc;
+
+use super::arena::{Arena, Slots};
+use super::contents::{Contents, Firing, Log};
+use super::fired::{Cause, Fired, Order, Run};
+use super::panes::{Pane, Panes};
+use super::saved::{Facts, Saved, Saving};
+use super::spec::{Assignment, Ending, Spec};
+use super::store::{Outcome, Share, Store, Work};
+use super::wakeups::Wakeups;
+use crate::aggregate::Op;
+use crate::error::Result;
+use crate::flow::{Rows, State};
+use crate::keys::{KeyId, KeyList, KeyTable};
+use crate::time::{DAWN, END};
+use crate::window::{Domain, Judge, Moment, Trigger, Verdict, Window};
+
+/// The latest time that a timer can have. [`END`] stands for none.
+const LAST: i64 = END - 1;
+/// The log is replayed once it is this long, while it is still in cache.
+const LOG_LENGTH: usize = 16 * 1024;
+
+#[repr(align(64))]
+struct KeyState {
+    /// None of its timers fires before the watermark reaches this.
+    wake: i64,
+    panes: Panes,
+}
+
+/// What only some windows need to know of a pane.
+#[derive(Clone, Copy, Default)]
+struct History {
+    firings: i64,
+    latest: i64,
+}
+
+/// A row, as it arrives.
+#[derive(Clone, Copy)]
+struct Arrival {
+    key: KeyId,
+    row: usize,
+    time: i64,
+    mark: i64,
+}
+
+#[derive(Default)]
+struct Pending {
+    ops: Vec<Op>,
+    purges: Vec<usize>,
+    firings: Vec<Firing>,
+    runs: Vec<Run>,
+    keys: Vec<KeyId>,
+    counts: Vec<i64>,
+}
+
+pub struct Lifecycle {
+    spec: Arc<Spec>,
+    keys: KeyTable,
+    states: Vec<KeyState>,
+    slots: Slots,
+    /// By slot, if results show any of it.
+    history: Option<Vec<History>>,
+    judge: Option<Box<dyn Judge>>,
+    contents: Box<dyn Contents>,
+    by_watermark: Wakeups,
+    by_clock: Wakeups,
+    /// The latest watermark short of the end of input.
+    watermark: i64,
+    now: i64,
+    log: Pending,
+    outcome: Outcome,
+}
+
+impl Lifecycle {
+    pub fn new(spec: Arc<Spec>) -> Result<Self> {
+        let mut contents = match &spec.function {
+            Some(function) => function.start(&spec.setting)?,
+            None => Box::new(Arena::new(&spec)),
+        };
+        if let Some(evictor) = &spec.evictor {
+            contents = evictor.wrap(contents, &spec.setting)?;
+        }
+        Ok(Self {
+            keys: KeyTable::new(&spec.codec),
+            states: Vec::new(),
+            slots: Slots::default(),
+            history: (spec.counts_firings || !spec.has_bounds()).then(Vec::new),
+            judge: spec.trigger.as_ref().map(|trigger| trigger.start(spec.base())).transpose()?,
+            contents,
+            by_watermark: Wakeups::default(),
+            by_clock: Wakeups::default(),
+            watermark: DAWN,
+            now: 0,
+            log: Pending::default(),
+            outcome: Outcome::default(),
+            spec,
+        })
+    }
+
+    fn make_room_for_keys(&mut self) {
+        self.states.resize_with(self.keys.capacity(), || KeyState { wake: END, panes: Panes::default() });
+    }
+
+    fn moment(&self, pane: &Pane, watermark: i64) -> Moment {
+        Moment { pane: pane.slot, window: pane.window, watermark, now: self.now, filled: pane.filled }
+    }
+
+    fn take_rows(&mut self, work: &Work, share: &Share) -> Result<()> {
+        let spec = self.spec.clone();
+        let (chunk, punctual, mut blocks) = (&work.chunk, spec.calls_user(), share.interned(work));
+        let (marks, plain) = (chunk.marks.each(), self.judge.is_none());
+        while let Some((rows, ids)) = blocks.next(&mut self.keys) {
+            self.make_room_for_keys();
+            // A pass that decides nothing lets the cache misses overlap.
+            std::hint::black_box(ids.iter().fold(0, |all, &key| all ^ self.states[key as usize].wake));
+            for (row, &key) in rows.iter().zip(ids) {
+                let mark = marks.map_or(chunk.marks.start(), |marks| marks[row]);
+                let at = Arrival { key, row, time: chunk.times.get(row).copied().unwrap_or(0), mark };
+                if punctual {
+                    self.wake_all(mark)?;
+                } else if self.states[key as usize].wake <= mark {
+                    self.wake(key, mark, mark)?;
+                }
+                let taken = match &spec.assignment {
+                    Assignment::Session(gap) if plain && self.extend_session(at, *gap) => true,
+                    Assignment::Session(gap) => self.join_sessions(work, at, *gap)?,
+                    Assignment::SessionBy(_) => self.join_sessions(work, at, work.gaps[row])?,
+                    Assignment::Global => self.enter_window(work, at, Window::GLOBAL)?,
+                    Assignment::Aligned(grid) => grid.windows_of(at.time).try_fold(false, |taken, window| {
+                        self.enter_window(work, at, window).map(|took| took | taken)
+                    })?,
+                };
+                if !taken && at.time.saturating_add(spec.lateness) <= mark {
+                    self.outcome.late.push(row as u32);
+                }
+                if self.log.ops.len() >= LOG_LENGTH {
+                    self.replay(work)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The usual case for sessions: the row falls in its key's latest, which has yet to fire.
+    #[inline]
+    fn extend_session(&mut self, at: Arrival, gap: i64) -> bool {
+        let latest = self.states[at.key as usize].panes.latest();
+        let Some(pane) =
+            latest.filter(|pane| pane.armed & (pane.window.start <= at.time) & (at.time <= pane.window.end))
+        else {
+            return false;
+        };
+        pane.window.end = pane.window.end.max(at.time.saturating_add(gap));
+        self.log.ops.push(Op::Add { row: at.row as u32, slot: pane.slot });
+        true
+    }
+
+    /// Merges the row's own session with all that it touches. Whether it is late is judged only then.
+    fn join_sessions(&mut self, work: &Work, at: Arrival, gap: i64) -> Result<bool> {
+        let own = Window { start: at.time, end: at.time.saturating_add(gap) };
+        let Some(mut pane) = self.states[at.key as usize].panes.touching(own) else {
+            return self.enter_window(work, at, own);
+        };
+        let (before, mut merged) = (pane.window, Vec::new());
+        let cover = |a: Window, b: Window| Window { start: a.start.min(b.start), end: a.end.max(b.end) };
+        let panes = &mut self.states[at.key as usize].panes;
+        panes.remove(before);
+        pane.window = cover(before, own);
+        while let Some(other) = panes.touching(own) {
+            panes.remove(other.window);
+            (pane.window, pane.filled) = (cover(pane.window, other.window), pane.filled | other.filled);
+            self.log.ops.push(Op::Merge { from: other.slot, into: pane.slot });
+            merged.push(other.slot);
+        }
+        let moment = self.moment(&pane, at.mark);
+        if let Some(judge) = self.judge.as_mut().filter(|_| pane.window != before) {
+            judge.on_merge(&moment, &merged)?;
+            merged.iter().for_each(|&slot| judge.close(slot));
+        }
+        for slot in merged {
+            if let Some(history) = &mut self.history {
+                history[pane.slot as usize].firings =
+                    history[pane.slot as usize].firings.max(history[slot as usize].firings);
+            }
+            self.slots.give_back(slot);
+        }
+        self.enter(work, at, pane).map(|()| true)
+    }
+
+    /// Says whether `window` still takes the row.
+    fn enter_window(&mut self, work: &Work, at: Arrival, window: Window) -> Result<bool> {
+        if window != Window::GLOBAL && window.is_expired(self.spec.lateness, at.mark) {
+            return Ok(false);
+        }
+        let pane =
+            self.states[at.key as usize].panes.get(window).unwrap_or_else(|| self.open(window, Facts::default()));
+        self.enter(work, at, pane).map(|()| true)
+    }
+
+    fn open(&mut self, window: Window, facts: Facts) -> Pane {
+        let slot = self.slots.take();
+        if let Some(history) = &mut self.history {
+            history.resize(self.slots.count(), History::default());
+            history[slot as usize] = History { firings: facts.firings, latest: facts.latest };
+        }
+        Pane { window, slot, filled: facts.filled, armed: facts.armed }
+    }
+
+    fn enter(&mut self, work: &Work, at: Arrival, mut pane: Pane) -> Result<()> {
+        self.log.ops.push(Op::Add { row: at.row as u32, slot: pane.slot });
+        if let Some(history) = &mut self.history {
+            history[pane.slot as usize].latest = at.time;
+        }
+        let (fires_at_end, ended) = (self.spec.ending != Ending::Silent, pane.window.last_tick() <= at.mark);
+        (pane.filled, pane.armed) = (true, fires_at_end && !ended);
+        let moment = self.moment(&pane, at.mark);
+        let verdict = self
+            .judge
+            .as_mut()
+            .map_or(Ok(Verdict::Continue), |judge| judge.on_element(&moment, &work.chunk, at.row))?;
+        let order = Order::new(at.mark, Cause::Row, at.row as i64, pane.window);
+        self.obey(at.key, &mut pane, verdict, fires_at_end && ended, order, at.mark);
+        pane.armed &= !(verdict.fires() && self.spec.ending == Ending::Remainder);
+        if self.spec.closes_on_purge && !pane.filled {
+            self.close(at.key, pane);
+        } else {
+            self.store(at.key, pane, at.mark);
+        }
+        Ok(())
+    }
+
+    /// Keeps `pane`, and has its key woken for its timers. One that is in the past fires when the watermark next moves.
+    fn store(&mut self, key: KeyId, pane: Pane, mark: i64) {
+        let due = self.next_due(&pane).max(mark.saturating_add(1)).min(LAST);
+        let state = &mut self.states[key as usize];
+        state.panes.put(pane);
+        if due < state.wake {
+            state.wake = due;
+            self.by_watermark.request(key, due);
+        }
+        if let Some(time) =
+            self.judge.as_ref().map(|judge| judge.next_timer(pane.slot, Domain::Clock)).filter(|&time| time < END)
+        {
+            self.by_clock.request(key, time);
+        }
+    }
+
+    #[inline]
+    fn next_due(&self, pane: &Pane) -> i64 {
+        let own = if pane.armed { pane.window.last_tick() } else { pane.window.expiry(self.spec.lateness).min(LAST) };
+        self.judge.as_ref().map_or(own, |judge| judge.next_timer(pane.slot, Domain::Event).min(own))
+    }
+
+    /// Carries out a verdict. `ending` says that the window's end fires it as well.
+    #[inline]
+    fn obey(&mut self, key: KeyId, pane: &mut Pane, verdict: Verdict, ending: bool, order: Order, watermark: i64) {
+        let fires = verdict.fires() || ending;
+        if fires && pane.filled {
+            let mut run = Run::of(order, 1);
+            if let Some(history) = self.history.as_mut().map(|history| &mut history[pane.slot as usize]) {
+                run.time = if pane.window == Window::GLOBAL { history.latest } else { run.time };
+                self.log.counts.push(history.firings);
+                history.firings += 1;
+            }
+            self.log.ops.push(Op::Emit { slot: pane.slot });
+            self.log.firings.push(Firing { pane: pane.slot, window: pane.window, watermark });
+            self.log.runs.push(run);
+            self.log.keys.push(key);
+        }
+        if verdict.purges() || fires && self.spec.trigger.as_ref().is_some_and(Trigger::purges) {
+            self.log.purges.push(self.log.ops.len());
+            self.log.ops.push(Op::Clear { slot: pane.slot });
+            pane.filled = false;
+        }
+    }
+
+    fn close(&mut self, key: KeyId, pane: Pane) {
+        self.states[key as usize].panes.remove(pane.window);
+        self.log.ops.push(Op::Clear { slot: pane.slot });
+        self.judge.iter_mut().for_each(|judge| judge.close(pane.slot));
+        self.slots.give_back(pane.slot);
+    }
+
+    /// Fires every key's timers up to `mark`.
+    #[inline]
+    fn wake_all(&mut self, mark: i64) -> Result<()> {
+        while self.by_watermark.earliest() <= mark.min(LAST) {
+            let punctual = self.spec.calls_user();
+            let limit = if punctual { self.by_watermark.earliest() } else { mark.min(LAST) };
+            let mut keys = self.by_watermark.take_due(limit);
+            if punctual {
+                self.keys.sort(&mut keys, |key| *key);
+            }
+            for key in keys {
+                if self.states[key as usize].wake <= limit {
+                    self.wake(key, limit, mark)?;
+                }
+                self.by_watermark.request(key, self.states[key as usize].wake);
+            }
+        }
+        Ok(())
+    }
+
+    /// Fires one key's timers up to `limit`, now that the watermark is at `mark`.
+    fn wake(&mut self, key: KeyId, limit: i64, mark: i64) -> Result<()> {
+        let (soonest, mut next, mut last) = (self.states[key as usize].wake, END, None);
+        // Only a user's trigger can set a timer for before its window starts.
+        let bounded = !self.spec.trigger.as_ref().is_some_and(Trigger::calls_user);
+        while let Some(pane) =
+            self.states[key as usize].panes.after(last).filter(|pane| !bounded || pane.window.start < next)
+        {
+            last = Some(pane.window);
+            let due = self.next_due(&pane);
+            next = next.min(if due <= limit { self.run_timers(key, pane, soonest, limit, mark)? } else { due });
+        }
+        self.states[key as usize].wake = next;
+        Ok(())
+    }
+
+    /// Fires a pane's timers up to `limit`, none sooner than `soonest`, and gives the time of its next.
+    fn run_timers(&mut self, key: KeyId, mut pane: Pane, soonest: i64, limit: i64, mark: i64) -> Result<i64> {
+        let (global, expiry) = (pane.window == Window::GLOBAL, pane.window.expiry(self.spec.lateness).min(LAST));
+        let by_user = self.spec.trigger.as_ref().is_some_and(Trigger::calls_user);
+        // The global window never ends, so at the end of input a timer that sets another would never stop.
+        let ending = global && mark == END;
+        let last_timer = self.judge.as_ref().filter(|_| ending).map_or(END, |judge| judge.last_timer(pane.slot));
+        loop {
+            let due = self.next_due(&pane);
+            if due > limit && !ending {
+                self.store(key, pane, limit);
+                return Ok(due);
+            }
+            let (time, moment) = (if due > last_timer { expiry } else { due }, self.moment(&pane, mark));
+            let verdict = match &mut self.judge {
+                // As in Flink, a user's trigger also hears of the timer that expires its window.
+                Some(judge)
+                    if judge.next_timer(pane.slot, Domain::Event) == time || by_user && !global && time == expiry =>
+                {
+                    judge.on_timer(&moment, Domain::Event, time)?
+                }
+                _ => Verdict::Continue,
+            };
+            let ends = pane.armed && time == pane.window.last_tick();
+            pane.armed &= !ends;
+            let meets = if ending { self.watermark } else { time.max(soonest) - 1 };
+            let order = Order::new(meets, Cause::Timer, time, pane.window);
+            self.obey(key, &mut pane, verdict, ends, order, mark);
+            if time == expiry {
+                self.close(key, pane);
+                return Ok(END);
+            }
+        }
+    }
+
+    /// Fires the timers that the clock has reached, before a chunk whose first row meets `mark`.
+    fn follow_clock(&mut self, mark: i64) -> Result<()> {
+        for key in self.by_clock.take_due(self.now.min(LAST)) {
+            for mut pane in self.states[key as usize].panes.iter().collect::<Vec<_>>() {
+                loop {
+                    let moment = self.moment(&pane, mark);
+                    let Some(judge) = &mut self.judge else { break };
+                    let time = judge.next_timer(pane.slot, Domain::Clock);
+                    if time > self.now {
+                        break;
+                    }
+                    let (verdict, order) = (
+                        judge.on_timer(&moment, Domain::Clock, time)?,
+                        Order::new(mark, Cause::Clock, time, pane.window),
+                    );
+                    self.obey(key, &mut pane, verdict, false, order, mark);
+                }
+                self.store(key, pane, mark);
+            }
+        }
+        Ok(())
+    }
+
+    fn replay(&mut self, work: &Work) -> Result<()> {
+        if self.log.ops.is_empty() {
+            return Ok(());
+        }
+        let Pending { ops, purges, firings, runs, keys, counts } = &mut self.log;
+        let key_columns = || self.spec.codec.decode(&self.keys.keys().picked(keys.iter().copied()));
+        let (chunk, inputs, first_arrival, slots) =
+            (&work.chunk, &work.inputs[..], work.first_arrival, self.slots.count());
+        let emitted = self.contents.replay(&Log {
+            chunk,
+            inputs,
+            first_arrival,
+            slots,
+            ops,
+            purges,
+            firings,
+            keys: &key_columns,
+        })?;
+        if let Some(sources) = &emitted.firings {
+            let same = sources.chunk_by(|a, b| a == b);
+            *runs = same.map(|rows| Run { rows: rows.len() as u32, ..runs[rows[0] as usize] }).collect();
+            *keys = sources.iter().map(|&firing| keys[firing as usize]).collect();
+            *counts = sources.iter().filter_map(|&firing| counts.get(firing as usize).copied()).collect();
+        }
+        if let Some(values) = emitted.values.filter(|values| values.num_rows() > 0) {
+            let keys = self.keys.keys().picked(keys.iter().copied());
+            self.outcome.fired.push(Fired { runs: runs.clone(), keys, values, firings: counts.clone(), sorted: true });
+        }
+        ops.clear();
+        purges.clear();
+        firings.clear();
+        runs.clear();
+        keys.clear();
+        counts.clear();
+        Ok(())
+    }
+}
+
+impl Store for Lifecycle {
+    fn push(&mut self, work: &Work, share: Share) -> Result<Outcome> {
+        let marks = &work.chunk.marks;
+        self.now = work.now;
+        self.follow_clock(self.watermark)?;
+        self.take_rows(work, &share)?;
+        let last_met = work.chunk.len().checked_sub(1).map_or(DAWN, |row| marks.at(row));
+        self.watermark = self.watermark.max(if marks.end() == END { last_met } else { marks.end() });
+        self.wake_all(marks.end())?;
+        self.replay(work)?;
+        if self.keys.wants_sweep() {
+            self.keys
+                .sweep(self.states.iter().zip(0..).filter(|(state, _)| !state.panes.is_empty()).map(|(_, key)| key));
+        }
+        Ok(std::mem::take(&mut self.outcome))
+    }
+
+    fn save(&self, state: &mut State) -> Result<()> {
+        let mut saving = Saving::default();
+        for (own, key) in self.states.iter().zip(0..) {
+            for Pane { window, slot, filled, armed } in own.panes.iter() {
+                let History { firings, latest } =
+                    self.history.as_ref().map_or_else(History::default, |history| history[slot as usize]);
+                saving.push(key, slot, window, Facts { firings, latest, filled, armed });
+                saving.triggers.extend(self.judge.as_ref().map(|judge| judge.export(slot)).transpose()?);
+            }
+        }
+        saving.finish(state, Saved::PANES, &self.spec, &self.keys, self.contents.as_ref())?;
+        self.contents.save_rest(state)
+    }
+
+    fn load(&mut self, _name: &str, saved: &Saved, rows: &[u32]) -> Result<()> {
+        let (ids, mut slots) = (self.keys.intern(&saved.keys, &Rows::Picked(rows)), Vec::new());
+        self.make_room_for_keys();
+        for (key, &row) in ids.into_iter().zip(rows) {
+            let pane = self.open(saved.window(row), saved.facts(row));
+            self.judge.iter_mut().try_for_each(|judge| judge.import(pane.slot, saved.triggers.value(row as usize)))?;
+            self.store(key, pane, self.watermark);
+            slots.push(pane.slot);
+        }
+        self.contents.import(&saved.states, rows, &slots)
+    }
+
+    fn resume(&mut self, state: &State, watermark: i64) -> Result<()> {
+        self.watermark = watermark;
+        self.contents.load_rest(state)
+    }
+
+    fn open_windows(&self, visit: &mut dyn FnMut(&KeyList, KeyId, &[Window])) {
+        for (state, key) in self.states.iter().zip(0..) {
+            state.panes.iter().filter(|pane| pane.filled).for_each(|pane| visit(self.keys.keys(), key, &[pane.window]));
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The window step: rows in, fired windows out.
+//!
+//! [`stage`] prepares a chunk on any thread and hands it to one store for each [lane](lanes) of keys. There are two
+//! stores. [`slices`] serves aligned windows of native aggregates, and updates one slice per row however many windows
+//! overlap it. [`lifecycle`] serves everything else, with a pane for each key and window. [`fired`] puts what the
+//! stores emit in order.
+
+mod arena;
+mod behind;
+pub mod contents;
+mod fill;
+mod fired;
+mod lanes;
+mod lifecycle;
+mod panes;
+mod partial;
+mod saved;
+mod slice;
+mod slices;
+mod slicing;
+mod spec;
+mod stacks;
+mod stage;
+mod store;
+mod wakeups;
+
+pub use fill::Fill;
+pub use spec::{Assignment, Ending, Gaps, LateRows, Spec};
+pub use stage::WindowStage;

@@ -1,0 +1,229 @@
+//! Takes a chunk through a window step: prepared on any thread, stored in order, and rendered on any thread again.
+
+use std::sync::{Arc, OnceLock};
+
+use super::behind::{Sorted, sort_rows};
+use super::fired::assemble;
+use super::lanes::Lanes;
+use super::lifecycle::Lifecycle;
+use super::partial::Partial;
+use super::saved::Saved;
+use super::slices::Slices;
+use super::slicing::Slicing;
+use super::spec::{Assignment, Spec};
+use super::store::{Share, Store, Work};
+use crate::error::Result;
+use crate::flow::{Chunk, Rows, State, batch_of};
+use crate::keys::{KeyList, KeyTable, Keys};
+use crate::operator::{Outlook, Stage, Turn, Turnstile};
+use crate::time::{DAWN, END};
+
+/// Smaller chunks are not worth a second thread, or aggregating before they are stored.
+const LARGE: usize = 8 * 1024;
+
+pub struct WindowStage {
+    spec: Arc<Spec>,
+    /// How many rows have arrived, and the watermark after them.
+    entry: Turnstile<(u64, i64)>,
+    queueing: Turnstile<()>,
+    /// Laid out when the first rows show how many keys there are.
+    lanes: OnceLock<Lanes>,
+    /// Waits here until the lanes are laid out.
+    saved: OnceLock<State>,
+}
+
+impl WindowStage {
+    pub fn new(spec: Arc<Spec>) -> Result<Self> {
+        let stage = Self {
+            spec,
+            entry: Turnstile::new((0, DAWN)),
+            queueing: Turnstile::new(()),
+            lanes: OnceLock::new(),
+            saved: OnceLock::new(),
+        };
+        // A trigger or evictor that does not suit the stream says so now.
+        stage.store().map(|_| stage)
+    }
+
+    fn store(&self) -> Result<Box<dyn Store>> {
+        Ok(match self.spec.shared_grid() {
+            Some(grid) => Box::new(Slices::new(self.spec.clone(), grid.clone())),
+            None => Box::new(Lifecycle::new(self.spec.clone())?),
+        })
+    }
+
+    /// Few keys are best aggregated a chunk at a time, and many best dealt out among the threads.
+    fn lanes_for(&self, keys: &Keys, rows: usize, threads: usize) -> usize {
+        if rows < LARGE || threads == 1 || self.spec.calls_user() {
+            return 1;
+        }
+        let mut sample = KeyTable::new(&self.spec.codec);
+        sample.intern(keys, &Rows::Range(0..rows.min(4 * LARGE)));
+        let enough = if self.spec.shared_grid().is_some() { LARGE / 2 } else { threads };
+        if sample.capacity() >= enough { threads } else { 1 }
+    }
+
+    fn lay_out(&self, count: usize, watermark: i64) -> Result<&Lanes> {
+        if let Some(lanes) = self.lanes.get() {
+            return Ok(lanes);
+        }
+        let mut stores = (0..count).map(|_| self.store()).collect::<Result<Vec<_>>>()?;
+        if let Some(state) = self.saved.get() {
+            stores.iter_mut().try_for_each(|store| store.resume(state, watermark))?;
+            for name in [Saved::SLICES, Saved::PANES] {
+                for table in state.table(name) {
+                    let saved = Saved::read(table, &self.spec)?;
+                    let dealt = saved.keys.deal(&Rows::Range(0..table.num_rows()), count);
+                    stores.iter_mut().zip(dealt).try_for_each(|(store, (rows, _))| store.load(name, &saved, &rows))?;
+                }
+            }
+        }
+        Ok(self.lanes.get_or_init(|| Lanes::new(stores)))
+    }
+
+    fn read(&self, chunk: Chunk, now: i64) -> Result<Work> {
+        let (spec, batch) = (&self.spec, &chunk.batch);
+        let (mut keys, mut inputs, mut gaps) = (Keys::none(), Vec::new(), Vec::new());
+        if !chunk.is_empty() {
+            keys = spec.codec.encode(&spec.keys.iter().map(|key| key.eval(batch)).collect::<Result<Vec<_>>>()?)?;
+            inputs = spec.aggregates.iter().map(|aggregate| aggregate.input(batch, 0)).collect::<Result<_>>()?;
+            if let Assignment::SessionBy(function) = &spec.assignment {
+                gaps = function.gaps(batch, spec.base())?;
+            }
+        }
+        Ok(Work { chunk, keys, inputs, first_arrival: 0, now, gaps, slicing: Slicing::default() })
+    }
+
+    /// Each lane's share of `work`, and the rows that are plainly late.
+    fn share(&self, work: &mut Work, lanes: usize) -> Result<(Vec<Share>, Vec<u32>)> {
+        let mut sorted = Sorted::default();
+        let grid = self.spec.shared_grid().filter(|_| !work.chunk.is_empty());
+        if let Some(grid) = grid {
+            (work.slicing, sorted) = sort_rows(&work.chunk, grid, self.spec.lateness);
+        }
+        let mut whole = Share { rows: sorted.on_time, stragglers: sorted.stragglers, ..Share::default() };
+        if lanes == 1 {
+            if grid.is_some() && work.chunk.len() >= LARGE {
+                whole.partial = Partial::new(&self.spec, work, &whole)?;
+            }
+            return Ok((vec![whole], sorted.late));
+        }
+        let stragglers = work.keys.deal(&Rows::Picked(&whole.stragglers), lanes);
+        let dealt = work.keys.deal(&whole.rows(&work.chunk), lanes).into_iter().zip(stragglers);
+        let shares = dealt.map(|((rows, codes), (stragglers, _))| Share {
+            rows: Some(rows),
+            codes: Some(codes),
+            partial: None,
+            stragglers,
+        });
+        Ok((shares.collect(), sorted.late))
+    }
+
+    fn report_late(&self, chunk: &Chunk, mut late: Vec<u32>, turn: &mut Turn) -> Result<()> {
+        late.sort();
+        turn.report_late(chunk, &late, self.spec.base().nanos_per_tick())?;
+        if let (Some(on_late), Some(reported), false) = (&self.spec.on_late, turn.late.last_mut(), late.is_empty()) {
+            on_late(&reported.rows)?;
+            reported.handled = true;
+        }
+        Ok(())
+    }
+}
+
+impl Stage for WindowStage {
+    fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
+        let mut works =
+            inputs.into_iter().flatten().map(|chunk| self.read(chunk, turn.now)).collect::<Result<Vec<_>>>()?;
+        let lanes = self.entry.pass(turn, |(arrived, watermark), turn| {
+            if self.lanes.get().is_none() {
+                let first = works.iter().find(|work| !work.chunk.is_empty());
+                let count = first.map(|work| self.lanes_for(&work.keys, work.chunk.len(), turn.threads));
+                count.or(self.saved.get().map(|_| 1)).map(|count| self.lay_out(count, *watermark)).transpose()?;
+            }
+            for work in &mut works {
+                work.first_arrival = *arrived;
+                work.inputs.iter_mut().for_each(|input| input.first_arrival = *arrived);
+                (*arrived, *watermark) = (*arrived + work.chunk.len() as u64, work.chunk.marks.end());
+            }
+            Ok(self.lanes.get())
+        })?;
+        let Some(lanes) = lanes else {
+            return self.queueing.pass(turn, |(), _| Ok(works.into_iter().map(|work| work.chunk).collect()));
+        };
+        let shared =
+            works.into_iter().map(|mut work| self.share(&mut work, lanes.len()).map(|shares| (Arc::new(work), shares)));
+        let shared = shared.collect::<Result<Vec<_>>>()?;
+        let queue = |(work, (shares, late))| (lanes.queue(&work, shares), work, late);
+        let queued: Vec<_> = self.queueing.pass(turn, |(), _| Ok(shared.into_iter().map(queue).collect()))?;
+
+        let mut output = Vec::new();
+        for (tickets, work, mut late) in queued {
+            let end = work.chunk.marks.end();
+            if end == END && lanes.len() > 1 {
+                lanes.rush();
+            }
+            let mut fired = Vec::new();
+            for outcome in lanes.finish(tickets, turn.thread)? {
+                fired.extend(outcome.fired);
+                late.extend(outcome.late);
+            }
+            self.report_late(&work.chunk, late, turn)?;
+            output.extend(
+                assemble(&self.spec, fired, end)?.into_iter().map(|chunk| Chunk { idle: work.chunk.idle, ..chunk }),
+            );
+        }
+        Ok(output)
+    }
+
+    fn save(&self) -> Result<State> {
+        let mut state = State::default();
+        match self.lanes.get() {
+            Some(lanes) => lanes.stores().try_for_each(|store| store.save(&mut state))?,
+            None => state = self.saved.get().cloned().unwrap_or_default(),
+        }
+        if self.lanes.get().is_some() || self.saved.get().is_some() {
+            state.set("started", &true)?;
+        }
+        state.set("entry", &*self.entry.peek())?;
+        Ok(state)
+    }
+
+    fn load(&self, state: &State) -> Result<()> {
+        *self.entry.peek() = state.get("entry")?;
+        if state.values.contains_key("started") {
+            self.saved.get_or_init(|| state.clone());
+        }
+        Ok(())
+    }
+
+    fn outlook(&self, list: bool) -> Result<Option<Outlook>> {
+        let (mut outlook, mut keys, mut windows) = (Outlook::default(), Vec::new(), Vec::new());
+        let (mut listed, watermark) = (KeyList::default(), self.entry.peek().1);
+        let lanes = if self.saved.get().is_some() { Some(self.lay_out(1, watermark)?) } else { self.lanes.get() };
+        for store in lanes.into_iter().flat_map(Lanes::stores) {
+            store.open_windows(&mut |table, key, open| {
+                outlook.open_windows += open.len();
+                let next = open.first().map(|window| window.end).filter(|&end| end - 1 > watermark && end < END);
+                outlook.next_window_end = outlook.next_window_end.into_iter().chain(next).min();
+                if list {
+                    listed.extend_from(table, std::iter::repeat_n(key, open.len()));
+                    windows.extend_from_slice(open);
+                }
+            });
+        }
+        if list {
+            keys.extend(0..windows.len());
+            let rank = |&row: &usize| (windows[row].end, windows[row].start, listed.prefix(row));
+            keys.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| listed.break_tie(*a, &listed, *b)));
+            let mut columns = self.spec.codec.decode(&listed.picked(keys.iter().map(|&row| row as u32)))?;
+            if self.spec.has_bounds() {
+                let (starts, ends): (Vec<_>, Vec<_>) =
+                    keys.iter().map(|&row| (windows[row].start, windows[row].end)).unzip();
+                columns.extend([starts, ends].map(|ticks| self.spec.base().array(ticks)));
+            }
+            outlook.listed =
+                Some(batch_of(Arc::new(arrow_schema::Schema::new(self.spec.head())), columns, keys.len())?);
+        }
+        Ok(Some(outlook))
+    }
+}

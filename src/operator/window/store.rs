@@ -1,0 +1,93 @@
+//! What the window stage asks of a store.
+
+use super::fired::Fired;
+use super::partial::Partial;
+use super::saved::Saved;
+use super::slicing::Slicing;
+use crate::aggregate::Input;
+use crate::error::Result;
+use crate::flow::{Chunk, Rows, State};
+use crate::keys::{BLOCK, KeyId, KeyList, KeyTable, Keys};
+use crate::window::Window;
+
+/// The open windows of one lane of keys.
+pub trait Store: Send {
+    /// Takes this lane's share of a chunk's rows, and follows the chunk's watermark to its end.
+    fn push(&mut self, work: &Work, share: Share) -> Result<Outcome>;
+
+    /// Appends to `state`, which all lanes share.
+    fn save(&self, state: &mut State) -> Result<()>;
+
+    /// Takes up the `rows` of a table that [`save`](Self::save) wrote under `name`.
+    fn load(&mut self, name: &str, saved: &Saved, rows: &[u32]) -> Result<()>;
+
+    /// Takes up all else. Windows up to `watermark` have fired.
+    fn resume(&mut self, state: &State, watermark: i64) -> Result<()>;
+
+    /// Visits each key's windows that hold rows and have yet to close.
+    fn open_windows(&self, visit: &mut dyn FnMut(&KeyList, KeyId, &[Window]));
+}
+
+/// A chunk, ready for every lane.
+pub struct Work {
+    pub chunk: Chunk,
+    pub keys: Keys,
+    pub inputs: Vec<Input>,
+    pub first_arrival: u64,
+    pub now: i64,
+    /// Each row's session gap, if a function gives them.
+    pub gaps: Vec<i64>,
+    pub slicing: Slicing,
+}
+
+/// One lane's rows of a chunk.
+#[derive(Default)]
+pub struct Share {
+    /// `None` for every row.
+    pub rows: Option<Vec<u32>>,
+    /// The key codes of `rows`, if dealing them out has given them.
+    pub codes: Option<Vec<u64>>,
+    /// Stands for `rows`, if they have been aggregated already.
+    pub partial: Option<Partial>,
+    /// Further rows, which arrived after some of their windows had fired.
+    pub stragglers: Vec<u32>,
+}
+
+impl Share {
+    pub fn rows(&self, chunk: &Chunk) -> Rows<'_> {
+        self.rows.as_deref().map_or(Rows::Range(0..chunk.len()), Rows::Picked)
+    }
+
+    /// Walks the rows a block at a time, giving each block's key ids.
+    pub fn interned<'a>(&'a self, work: &'a Work) -> Interned<'a, impl Iterator<Item = Rows<'a>>> {
+        let blocks = self.rows(&work.chunk).into_blocks(BLOCK);
+        Interned { keys: &work.keys, blocks, codes: self.codes.as_deref(), known: Vec::new(), ids: [0; BLOCK] }
+    }
+}
+
+pub struct Interned<'a, I> {
+    keys: &'a Keys,
+    blocks: I,
+    codes: Option<&'a [u64]>,
+    known: Vec<KeyId>,
+    ids: [KeyId; BLOCK],
+}
+
+impl<'a, I: Iterator<Item = Rows<'a>>> Interned<'a, I> {
+    pub fn next(&mut self, table: &mut KeyTable) -> Option<(Rows<'a>, &[KeyId])> {
+        let block = self.blocks.next()?;
+        let ids = &mut self.ids[..block.len()];
+        match self.codes.as_mut().and_then(|codes| codes.split_off(..block.len())) {
+            Some(codes) => table.intern_coded(self.keys, &block, codes, ids),
+            None => table.intern_block(self.keys, &block, &mut self.known, ids),
+        }
+        Some((block, ids))
+    }
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub fired: Vec<Fired>,
+    /// Rows that no window would take.
+    pub late: Vec<u32>,
+}

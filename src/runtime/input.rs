@@ -1,0 +1,92 @@
+//! The open sources of a run, and which to read next.
+
+use std::time::{Duration, Instant};
+
+use super::job::Job;
+use super::pipeline::Fed;
+use crate::error::Result;
+use crate::io::{Morsel, Poll, Reader};
+
+/// How long to wait for a live source before the clock is looked at again.
+const PATIENCE: Duration = Duration::from_millis(10);
+/// An input that has held the watermark back for this long is named in a warning.
+const HOLDING: Duration = Duration::from_secs(30);
+
+pub struct Inputs {
+    pub readers: Vec<Box<dyn Reader>>,
+    /// Whether every source is bounded, so that they can be read in step.
+    pub paced: bool,
+    watches: Vec<Watch>,
+    /// The source that was read last.
+    last: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Watch {
+    /// Since when it has been connected, caught up and silent.
+    silent: Option<Instant>,
+    /// When it last gave rows.
+    heard: Instant,
+    warned: bool,
+}
+
+pub enum Next {
+    Rows(usize, Morsel),
+    End(usize),
+    /// No source has anything, but time has passed.
+    Tick,
+}
+
+impl Inputs {
+    pub fn new(readers: Vec<Box<dyn Reader>>, paced: bool) -> Self {
+        let watches = vec![Watch { silent: None, heard: Instant::now(), warned: false }; readers.len()];
+        Self { readers, paced, watches, last: 0 }
+    }
+
+    /// Reads from one of the sources `open`, which are listed from the lowest watermark up.
+    pub fn next(&mut self, mut open: Vec<usize>) -> Result<Next> {
+        if self.paced {
+            open.truncate(1);
+        } else {
+            open.sort_by_key(|&source| (source <= self.last, source));
+        }
+        let patience = if open.len() == 1 { PATIENCE } else { PATIENCE / 20 };
+        let tries = open.iter().map(|&source| (source, Duration::ZERO)).filter(|_| open.len() > 1);
+        for (source, patience) in tries.chain(open.iter().map(|&source| (source, patience))) {
+            let watch = &mut self.watches[source];
+            match self.readers[source].poll(patience)? {
+                Poll::Ready(morsel) => {
+                    (watch.silent, watch.heard, self.last) = (None, Instant::now(), source);
+                    return Ok(Next::Rows(source, morsel));
+                }
+                Poll::Ended => return Ok(Next::End(source)),
+                Poll::Silent => _ = watch.silent.get_or_insert_with(Instant::now),
+                Poll::Stalled => watch.silent = None,
+            }
+        }
+        Ok(Next::Tick)
+    }
+
+    /// For each source, no chunks yet and how long it has been silent. One that has ended counts as silent for good.
+    pub fn silences(&self, job: &Job) -> Vec<Fed> {
+        let silence = |(source, watch): (usize, &Watch)| match job.has_ended(source) {
+            true => Duration::MAX,
+            false => watch.silent.map_or(Duration::ZERO, |since| since.elapsed()),
+        };
+        self.watches.iter().enumerate().map(silence).map(|silence| Fed { chunks: Vec::new(), silence }).collect()
+    }
+
+    /// A warning, once for each input, when it has long kept windows from firing that others' rows have passed.
+    pub fn holding_notice(&mut self, job: &Job) -> Option<String> {
+        let [lowest, .., highest] = job.laggards()[..] else { return None };
+        let (watch, own) = (&mut self.watches[lowest], job.pipeline.watermark_of(lowest));
+        let seen = job.watermark().map(|(base, mark)| {
+            if mark == i64::MIN { i128::MIN } else { i128::from(mark) * i128::from(base.nanos_per_tick()) }
+        })?;
+        let holds = seen <= own && own < job.pipeline.watermark_of(highest) && watch.heard.elapsed() >= HOLDING;
+        (holds && !std::mem::replace(&mut watch.warned, true)).then(|| {
+            let (name, seconds) = (job.sources[lowest].name(), HOLDING.as_secs());
+            format!("{name} has sent nothing for {seconds} s and holds the watermark back, so no window can fire; to go on without it, pass idle= to its with_event_time()")
+        })
+    }
+}

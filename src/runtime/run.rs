@@ -1,0 +1,296 @@
+//! Feeds a pipeline from its sources.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use arrow_schema::SchemaRef;
+
+use super::input::{Inputs, Next};
+use super::job::{Counts, Job, Output, Status, Taken};
+use super::pipeline::Fed;
+use crate::error::{Error, Result};
+use crate::flow::{Progress, State};
+use crate::io::{Extent, Request};
+use crate::operator::{BadRows, Failure, Turn};
+use crate::plan::Plan;
+
+/// A burst takes no new morsel after this long, so that its caller can look for signals.
+const BURST: Duration = Duration::from_millis(50);
+/// Nor, when results are handed out as they come, once it has this many.
+const BURST_ROWS: usize = 256 * 1024;
+/// Large enough to spread a morsel's fixed costs, and small enough for its time column to stay in cache.
+const MORSEL_ROWS: usize = 128 * 1024;
+
+#[derive(Default)]
+pub struct Options {
+    /// `None` for all cores.
+    pub threads: Option<usize>,
+    /// Whether bad rows are handed back in [`Output::rejected`]. If not, the first one raises.
+    pub skips_bad_rows: bool,
+    /// Whether nobody sees results before the end. Only then may [`Run::advance`] raise [`Error::Retyped`], upon
+    /// which the caller drops all that it has and starts a new run.
+    pub collecting: bool,
+    /// What [`Run::save`] gave.
+    pub saved: Option<Vec<State>>,
+}
+
+/// A job that goes forward in short bursts. Between them no thread runs and its state is whole.
+pub struct Run {
+    job: Job,
+    inputs: Inputs,
+    threads: usize,
+    bad_rows: BadRows,
+    collecting: bool,
+    turns: u64,
+    /// Raised once the results before it have been handed out.
+    error: Option<Error>,
+    failed: bool,
+    notices: Vec<String>,
+    warned_of_waiting: bool,
+}
+
+/// A turn that has been given its input.
+struct Ticket {
+    next: Next,
+    fed: Vec<Fed>,
+    turn: Turn,
+}
+
+/// What the threads of a burst share.
+struct Burst<'a> {
+    job: &'a Job,
+    /// The sources, the next turn's number, and whether the burst is over.
+    head: Mutex<(&'a mut Inputs, u64, bool)>,
+    /// A turn, but for its number and time.
+    pattern: &'a Turn,
+    deadline: Instant,
+    /// How many results end the burst.
+    enough: usize,
+    rows_out: AtomicUsize,
+}
+
+impl Run {
+    pub fn new(plan: &Plan, options: Options) -> Result<Self> {
+        let mut job = Job::new(plan)?;
+        let threads = options.threads.unwrap_or_else(cores).max(1);
+        let stored = job.sources.iter().all(|source| source.extent() == Extent::Stored);
+        let restartable = options.collecting && stored && !job.pipeline.calls_user();
+        let (mut readers, mut notices) = (Vec::new(), Vec::new());
+        for (index, (source, &leaf)) in job.sources.iter().zip(&job.pipeline.leaves).enumerate() {
+            let position = options
+                .saved
+                .iter()
+                .flat_map(|saved| saved.first())
+                .map(|header| header.inner(&format!("source {index}")))
+                .next();
+            let (needs, batching) = (&job.pipeline.parts[leaf].wanted, options.collecting);
+            let reader = source.open(&Request {
+                needs,
+                restartable,
+                batching,
+                morsel_rows: MORSEL_ROWS,
+                threads,
+                position: position.as_ref(),
+            })?;
+            notices.extend(reader.notice());
+            job.learn(index, reader.schema());
+            readers.push(reader);
+        }
+        job.start(options.saved)?;
+        Ok(Self {
+            inputs: Inputs::new(readers, job.sources.iter().all(|source| source.extent() != Extent::Live)),
+            threads: if job.pipeline.calls_user() { 1 } else { threads },
+            job,
+            bad_rows: if options.skips_bad_rows { BadRows::Skip } else { BadRows::StopAtFirst },
+            collecting: options.collecting,
+            turns: 0,
+            error: None,
+            failed: false,
+            notices,
+            warned_of_waiting: false,
+        })
+    }
+
+    /// The columns of the results, once they are known.
+    pub fn schema(&self) -> Option<SchemaRef> {
+        self.job.schema()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.job.counts
+    }
+
+    /// Takes time in proportion to the open windows.
+    pub fn status(&self) -> Result<Status> {
+        self.job.status()
+    }
+
+    /// The share of the input that has been read, if its size is known.
+    pub fn progress(&self) -> Option<f64> {
+        self.inputs.readers.iter().map(|reader| Some(reader.progress()? / self.inputs.readers.len() as f64)).sum()
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.inputs.paced
+    }
+
+    pub fn is_finished(&self) -> bool {
+        (0..self.job.sources.len()).all(|source| self.job.has_ended(source))
+    }
+
+    /// Whether [`save`](Self::save) would give a state to resume from: not once a turn has failed.
+    pub fn is_sound(&self) -> bool {
+        !self.failed
+    }
+
+    /// Everything needed to go on from the end of the last burst.
+    pub fn save(&self) -> Result<Vec<State>> {
+        if self.failed {
+            crate::bail!(Checkpoint, "a run that has failed cannot be saved");
+        }
+        let mut header = State::default();
+        for (index, reader) in self.inputs.readers.iter().enumerate() {
+            header.nest(&format!("source {index}"), reader.position()?);
+        }
+        self.job.save(header)
+    }
+
+    /// Runs a burst, which may have no results. `None` once the input has ended.
+    pub fn advance(&mut self) -> Result<Option<Output>> {
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        if self.failed || self.is_finished() {
+            return Ok(None);
+        }
+        let mut output = Output { notices: std::mem::take(&mut self.notices), ..Output::default() };
+        for result in self.burst() {
+            match result {
+                Ok(mut taken) => {
+                    self.error = taken.refusal.take();
+                    self.job.record(taken, &mut output);
+                }
+                Err(error) => self.error = Some(error),
+            }
+            self.failed = self.error.is_some();
+            if self.failed {
+                break;
+            }
+        }
+        output.notices.extend(self.waiting_notice());
+        output.notices.extend(self.is_live().then(|| self.inputs.holding_notice(&self.job)).flatten());
+        match self.error.take_if(|_| output.is_empty()) {
+            Some(error) => Err(error),
+            None => Ok(Some(output)),
+        }
+    }
+
+    /// The results of a burst's turns, in order.
+    fn burst(&mut self) -> Vec<Result<Taken>> {
+        let stored = self.job.sources.iter().all(|source| source.extent() == Extent::Stored);
+        let (threads, paced) = (self.threads, self.inputs.paced);
+        let pattern =
+            Turn { threads, paced, bad_rows: self.bad_rows, failure: Arc::new(Failure::default()), ..Turn::default() };
+        let burst = Burst {
+            job: &self.job,
+            head: Mutex::new((&mut self.inputs, self.turns, false)),
+            pattern: &pattern,
+            deadline: Instant::now() + BURST,
+            enough: if self.collecting {
+                usize::MAX
+            } else if stored {
+                BURST_ROWS
+            } else {
+                1
+            },
+            rows_out: AtomicUsize::new(0),
+        };
+        let first = burst.draw(0);
+        let more = burst
+            .head
+            .lock()
+            .is_ok_and(|head| head.0.readers.iter().any(|reader| reader.progress().is_none_or(|share| share < 1.0)));
+        let parallel = stored && more && self.job.sources.len() == 1 && self.job.pipeline.is_settled();
+        let mut results = std::thread::scope(|scope| {
+            let (burst, helpers) = (&burst, if parallel { 1..threads } else { 0..0 });
+            let helpers: Vec<_> =
+                helpers.map(|thread| scope.spawn(move || burst.work(thread, burst.draw(thread)))).collect();
+            let mut results = burst.work(0, first);
+            helpers
+                .into_iter()
+                .for_each(|helper| results.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic))));
+            results
+        });
+        self.turns += results.len() as u64;
+        results.sort_by_key(|(number, _)| *number);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// A warning, once, if a generator's windows are awaited one by one but can only fire at its end.
+    fn waiting_notice(&mut self) -> Option<String> {
+        let mut shapes = self.job.pipeline.parts.iter().filter_map(|part| part.outline());
+        let waits = !self.collecting
+            && !self.warned_of_waiting
+            && self.job.sources.iter().any(|source| source.extent() == Extent::Iterator)
+            && shapes.any(|shape| {
+                shape.bounds.is_some() && shape.timing.as_ref().is_some_and(|timing| timing.progress == Progress::AtEnd)
+            });
+        self.warned_of_waiting |= waits;
+        waits.then(|| "with no delay, no window fires until the iterator ends; to get results as they come, pass delay= to with_event_time()".to_owned())
+    }
+}
+
+impl Burst<'_> {
+    /// The next turn, unless the burst is over.
+    fn draw(&self, thread: usize) -> Option<(u64, Result<Ticket>)> {
+        let (inputs, turns, over) = &mut *self.head.lock().unwrap_or_else(PoisonError::into_inner);
+        if *over || self.pattern.failure.has_happened() || self.rows_out.load(Ordering::Relaxed) >= self.enough {
+            return None;
+        }
+        let (number, open) = (*turns, self.job.laggards());
+        let last = open.len() == 1;
+        let next = inputs.next(open);
+        *turns += 1;
+        *over =
+            Instant::now() >= self.deadline || next.as_ref().map_or(true, |next| last && matches!(next, Next::End(_)));
+        let fed = if inputs.paced { Vec::new() } else { inputs.silences(self.job) };
+        let all_silent_for = fed.iter().map(|fed| fed.silence).min().unwrap_or_default();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
+        Some((
+            number,
+            next.map(|next| Ticket { next, fed, turn: self.pattern.like(number, thread, now, all_silent_for) }),
+        ))
+    }
+
+    fn work(&self, thread: usize, first: Option<(u64, Result<Ticket>)>) -> Vec<(u64, Result<Taken>)> {
+        let tickets = first.into_iter().chain(std::iter::from_fn(|| self.draw(thread)));
+        let results = tickets.map(|(number, ticket)| {
+            let result = catch_unwind(AssertUnwindSafe(|| self.take(ticket?)));
+            match &result {
+                Ok(Ok(taken)) if taken.refusal.is_none() => {
+                    _ = self.rows_out.fetch_add(taken.news(), Ordering::Relaxed)
+                }
+                _ => self.pattern.failure.record(number),
+            }
+            (number, result.unwrap_or_else(|panic| resume_unwind(panic)))
+        });
+        results.collect()
+    }
+
+    fn take(&self, Ticket { next, fed, turn }: Ticket) -> Result<Taken> {
+        match next {
+            Next::Rows(source, morsel) => self.job.take(Some(source), Some(morsel()?), fed, turn),
+            Next::End(source) => self.job.take(Some(source), None, fed, turn),
+            Next::Tick => self.job.take(None, None, fed, turn),
+        }
+    }
+}
+
+/// Asking the system takes longer than a small job, so it is asked once.
+fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
