@@ -34,6 +34,9 @@ class Aside:
             elif self.keeps:
                 self.rejected.append(rejected)
 
+    def forget_late_rows(self) -> None:
+        self._late_rows = 0
+
     def warn_of_late_rows(self, *, so_far: bool = False) -> None:
         if self._warned or not self._late_rows:
             return

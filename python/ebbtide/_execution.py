@@ -75,6 +75,26 @@ class Execution:
             self._aside.warn_of_late_rows()
         return self.so_far()()
 
+    def write(self, create: Callable[[bool], _core.Output]) -> Stats:
+        """Run into an output. `create` makes it, given whether the run is live."""
+        output = create(self._run.live)
+        try:
+            for burst in self._advance():
+                if burst.restarted:
+                    output.abandon()
+                    output = create(self._run.live)
+                    self._aside.forget_late_rows()
+                self._take(burst)
+                output.write(burst.rows)
+                if self._run.live:
+                    self._aside.warn_of_late_rows(so_far=True)
+            self._aside.warn_of_late_rows()
+            output.finish(self._run.empty_table())
+        finally:
+            self._run.close()
+            output.abandon()
+        return self.stats()
+
     def stats(self) -> Stats:
         return Stats(*self._run.counts(), perf_counter() - self._started)
 

@@ -1,6 +1,7 @@
 """The ways to run a stream."""
 
 from collections.abc import AsyncIterator, Iterator
+from os.path import expanduser
 from typing import TYPE_CHECKING, Unpack
 
 from ebbtide import _core
@@ -8,12 +9,15 @@ from ebbtide._errors import optional
 from ebbtide._execution import Execution
 from ebbtide._job import Job
 from ebbtide._result import Result
-from ebbtide._types import Row, RunOptions
+from ebbtide._status import Stats
+from ebbtide._types import Path, Row, RunOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 __tracebackhide__ = True
+
+_PRINTED_AT_ONCE = 10_000
 
 
 class Runnable:
@@ -56,6 +60,43 @@ class Runnable:
         pyarrow = optional("pyarrow", "arrow")
         for table in Execution(self._plan, options):
             yield from pyarrow.RecordBatchReader.from_stream(table)
+
+    def print(self, **options: Unpack[RunOptions]) -> None:
+        """Print each result as its window fires, in the form that Flink prints.
+
+        >>> et.stream(orders).window_all("10s").sum("money").print()
+        +I[2025-01-01T09:00, 2025-01-01T09:00:10, 10.0]
+        +I[2025-01-01T09:00:10, 2025-01-01T09:00:20, 10.0]
+        """
+        for table in Execution(self._plan, options):
+            for start in range(0, len(table), _PRINTED_AT_ONCE):
+                print(_core.printed(table.slice(start, _PRINTED_AT_ONCE)), end="", flush=True)
+
+    def write_csv(self, path: Path, *, escape_formulas: bool = True, **options: Unpack[RunOptions]) -> Stats:
+        """Write the results as CSV with a header, compressed if `path` ends in `.gz`.
+
+        The file appears, or replaces an older one, only when a bounded run has succeeded. A live run adds to it as
+        windows fire. Text that a spreadsheet would run as a formula gets a leading apostrophe, unless
+        `escape_formulas` is false.
+        """
+        return self._write(path, _core.FileFormat.csv(escape_formulas), options)
+
+    def write_jsonl(self, path: Path, **options: Unpack[RunOptions]) -> Stats:
+        """Write each result as a JSON object on a line of its own. The file appears as for `write_csv`."""
+        return self._write(path, _core.FileFormat.jsonl(), options)
+
+    def write_parquet(self, path: Path, **options: Unpack[RunOptions]) -> Stats:
+        """Write the results as a Parquet file, which appears only when the run has succeeded.
+
+        On a live stream `path` is a new or empty folder, which gains at most one file a second as windows fire.
+        """
+        return self._write(path, _core.FileFormat.parquet(), options)
+
+    def _write(self, path: Path, format: _core.FileFormat, options: RunOptions) -> Stats:
+        # Starting again would hand the same bad rows to a function twice.
+        unseen = not callable(options.get("on_bad_row"))
+        execution = Execution(self._plan, options, collecting=unseen, unattended=True)
+        return execution.write(lambda live: _core.Output(expanduser(path), format, live, options.get("threads")))
 
     def start(self, **options: Unpack[RunOptions]) -> Job:
         """Run on a background thread. The `Job` keeps the results, and shows how far it has come.

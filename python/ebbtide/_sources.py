@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 from ebbtide import _core
 from ebbtide._errors import PlanError
 from ebbtide._stream import Stream
+from ebbtide._types import Path
 
 
 class ArrowSchema(Protocol):
@@ -15,13 +16,12 @@ class ArrowSchema(Protocol):
     def __arrow_c_schema__(self) -> object: ...
 
 
-type Schema = ArrowSchema | Mapping[str, Any]
-type Path = str | os.PathLike[str]
+type Types = ArrowSchema | Mapping[str, Any]
 type Paths = Path | Iterable[Path]
 type Format = Literal["csv", "jsonl", "text"]
 
 
-def stream(data: object, *, names: Sequence[str] | None = None, schema: Schema | None = None) -> Stream:
+def stream(data: object, *, names: Sequence[str] | None = None, schema: Types | None = None) -> Stream:
     """Make a stream of a table in memory, or of the rows that an iterable gives.
 
     Args:
@@ -38,7 +38,7 @@ def read_csv(
     paths: Paths,
     *,
     names: Sequence[str] | None = None,
-    schema: Schema | None = None,
+    schema: Types | None = None,
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     null_values: Sequence[str] | None = None,
@@ -62,7 +62,7 @@ def read_csv(
 
 
 def read_jsonl(
-    paths: Paths, *, schema: Schema | None = None, null_values: Sequence[str] | None = None, follow: bool = False
+    paths: Paths, *, schema: Types | None = None, null_values: Sequence[str] | None = None, follow: bool = False
 ) -> Stream:
     """Read files that hold one JSON object on each line. Each key is a column; the arguments are as for `read_csv`."""
     text = _core.Text("jsonl", None, schema, _words("null_values", null_values))
@@ -79,7 +79,7 @@ def read_socket(
     port: int,
     *,
     names: Sequence[str] | None = None,
-    schema: Schema | None = None,
+    schema: Types | None = None,
     format: Format = "csv",
     null_values: Sequence[str] | None = None,
 ) -> Stream:

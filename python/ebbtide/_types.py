@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from os import PathLike
 from typing import Any, Literal, TypedDict
 
+type Path = str | PathLike[str]
 type Row = dict[str, Any]
 type Duration = str | timedelta | Literal[0]
 

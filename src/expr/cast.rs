@@ -100,7 +100,7 @@ fn texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> Result<ArrayR
 }
 
 /// A float as Java writes it: `2.0`, `1.5E7`, `Infinity`.
-fn java_text<F: Copy + Display + LowerExp + Into<f64>>(value: F) -> String {
+pub fn java_text<F: Copy + Display + LowerExp + Into<f64>>(value: F) -> String {
     let size = value.into().abs();
     let with_point = |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") };
     if size == 0.0 || (1e-3..1e7).contains(&size) {

@@ -18,6 +18,7 @@ mod typed;
 mod types;
 mod value;
 
+pub use cast::java_text;
 pub use catalog::{FLOAT_DIVIDE, Function};
 pub use tree::Expr;
 pub use typed::Typed;

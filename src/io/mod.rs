@@ -2,9 +2,10 @@
 
 pub mod cell;
 mod conform;
-mod parallel;
+pub mod parallel;
 mod parquet;
 mod paths;
+pub mod sink;
 mod source;
 mod table;
 mod text;

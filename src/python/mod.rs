@@ -4,6 +4,7 @@ mod aggregate;
 mod duration;
 mod errors;
 mod plan;
+mod sinks;
 mod sources;
 mod table;
 mod values;
@@ -20,6 +21,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     aggregate::register(module)?;
     duration::register(module)?;
     plan::register(module)?;
+    sinks::register(module)?;
     sources::register(module)?;
     table::register(module)?;
     Ok(())

@@ -1,0 +1,89 @@
+//! Rows as Parquet.
+
+use std::fs::File;
+use std::io;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::Sink;
+use crate::error::{Error, Result};
+use crate::io::parallel;
+
+/// The rows of a row group. Each thread encodes one at a time.
+const ROWS: usize = 1 << 18;
+
+pub struct ParquetSink {
+    file: SerializedFileWriter<File>,
+    factory: ArrowRowGroupWriterFactory,
+    schema: SchemaRef,
+    threads: usize,
+    waiting: Vec<RecordBatch>,
+    rows: usize,
+}
+
+fn failure(error: ParquetError) -> Error {
+    match error {
+        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+            Ok(cause) => Error::Io(*cause),
+            Err(other) => Error::Data(other.to_string()),
+        },
+        other => Error::Data(format!("the results cannot be written as Parquet: {other}")),
+    }
+}
+
+impl ParquetSink {
+    pub fn new(file: File, schema: &SchemaRef, threads: usize) -> Result<Self> {
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties));
+        let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failure)?;
+        Ok(Self { file, factory, schema: schema.clone(), threads, waiting: Vec::new(), rows: 0 })
+    }
+
+    fn encode(&self, number: usize, group: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
+        let mut writers = self.factory.create_column_writers(number)?;
+        for batch in group {
+            let mut writers = writers.iter_mut();
+            for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
+                compute_leaves(field, array)?.iter().zip(&mut writers).try_for_each(|(leaf, it)| it.write(leaf))?;
+            }
+        }
+        writers.into_iter().map(|writer| writer.close()).collect()
+    }
+
+    /// Writes the waiting rows: `all` of them, or as many whole row groups as keep every thread busy.
+    fn drain(&mut self, all: bool) -> Result<()> {
+        let mut groups = parallel::groups(&self.waiting, ROWS);
+        let ready = if all { groups.len() } else { self.rows / ROWS / self.threads * self.threads };
+        self.waiting = groups.split_off(ready).concat();
+        self.rows = self.rows.saturating_sub(ready * ROWS);
+        let numbered = groups.into_iter().zip(self.file.flushed_row_groups().len()..).collect();
+        for chunks in
+            parallel::map(numbered, self.threads, |(rows, number)| self.encode(number, &rows).map_err(failure))?
+        {
+            let mut group = self.file.next_row_group().map_err(failure)?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(failure)?;
+            group.close().map_err(failure)?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for ParquetSink {
+    fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        self.waiting.extend_from_slice(batches);
+        self.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+        if self.rows >= ROWS * self.threads { self.drain(false) } else { Ok(()) }
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.drain(true)?;
+        self.file.finish().map(drop).map_err(failure)
+    }
+}
