@@ -17,6 +17,7 @@ The examples throughout this package share these names:
 >>> by_minute = et.stream(orders).window_all("1m")
 """
 
+from ebbtide import evictors, triggers
 from ebbtide._aggregates import (
     collect_list,
     count,
@@ -31,9 +32,10 @@ from ebbtide._aggregates import (
     sum,
     var,
 )
-from ebbtide._core import __version__
+from ebbtide._core import TriggerContext, __version__
 from ebbtide._driver import Driver
 from ebbtide._errors import CheckpointError, DataError, Error, LateRowsWarning, PlanError, SqlError, WatermarkWarning
+from ebbtide._functions import Context, Window
 from ebbtide._grouped import KeyedStream, WindowedStream
 from ebbtide._job import Job
 from ebbtide._lateness import Lateness
@@ -42,9 +44,11 @@ from ebbtide._schema import Schema
 from ebbtide._sources import read_csv, read_jsonl, read_parquet, read_socket, stream
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
+from ebbtide.triggers import Trigger, Verdict
 
 __all__ = [
     "CheckpointError",
+    "Context",
     "DataError",
     "Driver",
     "Error",
@@ -59,12 +63,17 @@ __all__ = [
     "Stats",
     "Status",
     "Stream",
+    "Trigger",
+    "TriggerContext",
+    "Verdict",
     "WatermarkWarning",
+    "Window",
     "WindowedStream",
     "__version__",
     "collect_list",
     "count",
     "count_distinct",
+    "evictors",
     "first",
     "last",
     "max",
@@ -78,5 +87,6 @@ __all__ = [
     "std",
     "stream",
     "sum",
+    "triggers",
     "var",
 ]

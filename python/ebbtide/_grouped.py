@@ -1,10 +1,13 @@
 """Streams that have been grouped by key or by window, and the functions that make a stream of them again."""
 
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Self
 
 from ebbtide import _core, _stream
 from ebbtide._errors import PlanError
-from ebbtide._types import Duration
+from ebbtide._functions import Aggregator, Context, Window
+from ebbtide._types import Duration, Row
+from ebbtide.triggers import Trigger
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,6 +95,31 @@ class Grouped:
         """
         return self._only("max_by", column)
 
+    def reduce(self, fn: Callable[[Row, Row], Row], *, schema: object = None) -> Stream:
+        """Combine the rows two at a time, in order of arrival, and give the other columns of the row that is left.
+
+        `schema` fixes the types of result columns, as in `{"money": float}`. So it does for the other functions.
+
+        >>> by_minute.reduce(lambda a, b: {"money": a["money"] * b["money"]}).select("money").print()
+        +I[720.0]
+        """
+        return _stream.Stream(self._grouping.call("reduce", fn, schema))
+
+    def aggregate(self, obj: Aggregator[Any], *, schema: object = None) -> Stream:
+        """Fold the rows into an accumulator, with `obj.create()` and `obj.add(acc, row)`, and give `obj.result(acc)`.
+
+        Sessions also need `obj.merge(a, b)`. A result that is a dict gives its columns; anything else gives `value`.
+
+        >>> class Buyers:
+        ...     def create(self): return set()
+        ...     def add(self, seen, row): return seen | {row["uid"]}
+        ...     def merge(self, a, b): return a | b
+        ...     def result(self, seen): return "+".join(sorted(seen))
+        >>> by_minute.aggregate(Buyers()).select("value").print()
+        +I[ann+bob]
+        """
+        return _stream.Stream(self._grouping.call("aggregate", obj, schema))
+
     def _only(self, function: str, column: str) -> Stream:
         return _stream.Stream(self._grouping.aggregate([(column, _core.Aggregate(function, column))]))
 
@@ -166,6 +194,60 @@ class WindowedStream(Grouped):
         2025-01-01 09:00:10  2025-01-01 09:00:20      2       0
         """
         return type(self)(self._grouping.allowed_lateness(duration))
+
+    def on_late(self, fn: Callable[[Row], object]) -> Self:
+        """Hand each late row to `fn`, whole, instead of warning of it.
+
+        >>> late = []
+        >>> timed = et.stream([*orders, orders[0]]).with_event_time("time", delay=0)
+        >>> _ = timed.window_all("10s").on_late(late.append).count().collect()
+        >>> late == [orders[0]]
+        True
+        """
+        return type(self)(self._grouping.on_late(fn))
+
+    def trigger(self, trigger: _core.TriggerRule | Trigger) -> Self:
+        """Fire when `trigger` says so: one of `et.triggers`, or an instance of your own subclass of `et.Trigger`.
+
+        >>> by_minute.trigger(et.triggers.count(4)).count().select("count", "firing").print()
+        +I[4, 0]
+        """
+        return type(self)(self._grouping.trigger(trigger))
+
+    def evictor(self, evictor: _core.EvictorRule | Callable[[list[Row], Window], Iterable[Row]]) -> Self:
+        """Remove rows for good at each firing, with one of `et.evictors` or a function that returns the rows to keep.
+
+        >>> by_minute.evictor(lambda rows, window: rows[1:]).count().select("count").print()
+        +I[4]
+        """
+        return type(self)(self._grouping.evictor(evictor))
+
+    def apply(self, fn: Callable[[Any, Window, list[Row]], object], *, schema: object = None) -> Stream:
+        """Call `fn(key, window, rows)` at each firing, for one result. A dict gives its columns, anything else `value`.
+
+        `key` is the key's value, or a tuple for several columns. `rows` are in order of arrival.
+
+        >>> windows = et.stream(orders).key_by("uid").window("1m")
+        >>> windows.apply(lambda key, window, rows: f"{key}: {len(rows)} by {window.end:%R}").select("value").print()
+        +I[ann: 3 by 09:01]
+        +I[bob: 2 by 09:01]
+        """
+        return _stream.Stream(self._grouping.call("apply", fn, schema))
+
+    def process(
+        self, fn: Callable[[Any, Context, list[Row]], Iterable[object] | None], *, schema: object = None
+    ) -> Stream:
+        """As `apply`, but `fn(key, context, rows)` yields any number of results, and has the state in `et.Context`.
+
+        >>> def new_buyers(key, context, rows):
+        ...     for row in rows:
+        ...         if context.key_state.setdefault(row["uid"], row) is row:
+        ...             yield {"buyer": row["uid"]}
+        >>> et.stream(orders).window_all("10s").process(new_buyers).select("buyer").print()
+        +I[ann]
+        +I[bob]
+        """
+        return _stream.Stream(self._grouping.call("process", fn, schema))
 
     def fill_empty(self) -> Self:
         """Also emit the empty windows between a key's first and last row, with a count of 0 and other aggregates null.

@@ -1,12 +1,13 @@
 """A stream, and the steps that make one stream from another."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 from ebbtide import _core, _grouped
 from ebbtide._lateness import Lateness
 from ebbtide._runnable import Runnable
 from ebbtide._schema import Schema
-from ebbtide._types import Duration
+from ebbtide._types import Duration, Row
 
 if TYPE_CHECKING:
     from ebbtide._grouped import KeyedStream, WindowedStream
@@ -77,13 +78,45 @@ class Stream(Runnable):
         """
         return Stream(self._plan.with_processing_time(name))
 
-    def filter(self, condition: str) -> Stream:
+    def filter(self, condition: str | Callable[[Row], object]) -> Stream:
         """Keep the rows for which `condition` is true. A dropped row has still moved the watermark.
+
+        `condition` is a SQL expression, which runs natively, or a function of the row.
 
         >>> et.stream(orders).filter("money > 4 AND uid = 'ann'").print()
         +I[2025-01-01T09:00:01, ann, 5.0]
         """
-        return Stream(self._plan.filter(condition))
+        if isinstance(condition, str):
+            return Stream(self._plan.filter(condition))
+        return Stream(self._plan.call("filter", condition, None))
+
+    def map(self, fn: Callable[[Row], object], schema: object = None) -> Stream:
+        """Replace each row with `fn(row)`, which keeps its event time. A dict gives its columns, anything else `value`.
+
+        `schema` fixes the types of some columns, as in `{"cents": int}`. An Arrow schema gives them all.
+
+        >>> et.stream(orders[:1]).map(lambda row: {"name": row["uid"].title()}).print()
+        +I[Ann]
+        """
+        return Stream(self._plan.call("map", fn, schema))
+
+    def flat_map(self, fn: Callable[[Row], Iterable[object] | None], schema: object = None) -> Stream:
+        """As `map`, but `fn(row)` yields, or returns a list of, any number of results.
+
+        >>> et.stream([{"line": "to be"}]).flat_map(lambda row: row["line"].split()).collect().to_list()
+        [{'value': 'to'}, {'value': 'be'}]
+        """
+        return Stream(self._plan.call("flat_map", fn, schema))
+
+    def map_batches(self, fn: Callable[[Any], object]) -> Stream:
+        """Pass the rows through `fn` as pyarrow batches of at most 65,536. It returns Arrow data or a DataFrame.
+
+        Between a `delay` and its window, `fn` must return the same rows in the same order.
+
+        >>> et.stream(orders[:1]).map_batches(lambda batch: batch.drop_columns("time")).print()
+        +I[ann, 5.0]
+        """
+        return Stream(self._plan.map_batches(fn))
 
     def select(self, *columns: str, **computed: str) -> Stream:
         """Keep `columns`, followed by one column for each SQL expression. Rows keep their event time.
@@ -112,14 +145,23 @@ class Stream(Runnable):
                 raise TypeError(f"union takes streams, got {type(other).__name__}: wrap data in et.stream(...)")
         return Stream(self._plan.union([other._plan for other in others]))
 
-    def key_by(self, *columns: str) -> KeyedStream:
+    def key_by(self, *columns: str | Callable[[Row], object], schema: object = None) -> KeyedStream:
         """Group rows by the values of `columns`. Null is a key like any other.
+
+        A single function of the row makes the column `key` instead, whose type `schema={"key": int}` can fix.
 
         >>> et.stream(orders).key_by("uid").window("1m").count().select("uid", "count").print()
         +I[ann, 3]
         +I[bob, 2]
         """
-        return _grouped.KeyedStream(self._plan.key_by(columns))
+        if len(columns) == 1 and callable(columns[0]):
+            return _grouped.KeyedStream(self._plan.call("key_by", columns[0], schema).key_by(["key"]))
+        names = [column for column in columns if isinstance(column, str)]
+        if len(names) < len(columns):
+            raise TypeError(f"key_by takes column names, as in key_by('uid', 'pid'), or one function, got {columns!r}")
+        if schema is not None:
+            raise TypeError("key_by takes schema= only with a function")
+        return _grouped.KeyedStream(self._plan.key_by(names))
 
     def window_all(self, window: _core.Assigner | Duration) -> WindowedStream:
         """Group all rows into windows, with no key. A duration is short for `et.tumbling(duration)`.

@@ -24,6 +24,7 @@ mod winner;
 pub use accumulators::{Accumulators, Input, Op, Rows, Slot};
 pub use bound::Aggregate;
 pub use call::{Call, Function};
+pub use codec::plain;
 
 #[cfg(test)]
 mod tests;

@@ -8,6 +8,7 @@ mod needs;
 mod rows;
 mod shape;
 mod state;
+mod widen;
 
 pub use bad_row::{BadRow, Origin};
 pub use chunk::{Chunk, batch_of};
@@ -17,3 +18,4 @@ pub use needs::{Needs, Usage};
 pub use rows::Rows;
 pub use shape::{Bounds, Progress, Shape, Timing};
 pub use state::State;
+pub use widen::widen;

@@ -23,6 +23,8 @@ pub struct Needs {
     pub named: BTreeMap<String, Usage>,
     /// Whether the order of rows that fire together matters. Steps leave this to the pipeline.
     pub order: bool,
+    /// Whether a later step uses the rows' event times. Steps leave this to the pipeline too.
+    pub time: bool,
     /// Whether no step follows, so that nothing uses the rows' event times. Steps leave this to the pipeline too.
     pub is_result: bool,
 }

@@ -20,6 +20,16 @@ impl Shape {
     pub fn untimed(schema: SchemaRef, live: bool) -> Self {
         Self { schema, timing: None, bounds: None, live, refires: false }
     }
+
+    /// With the columns that the first rows turned out to have. What was said of any that are gone no longer holds.
+    pub fn with_schema(mut self, schema: SchemaRef) -> Self {
+        let kind = self.timing.as_ref().map(|timing| timing.base.data_type());
+        let is_time =
+            |name: &String| schema.field_with_name(name).is_ok_and(|it| Some(it.data_type()) == kind.as_ref());
+        self.timing.iter_mut().for_each(|timing| timing.columns.retain(is_time));
+        self.bounds.take_if(|bounds| !is_time(&bounds.start) || !is_time(&bounds.end));
+        Self { refires: self.refires && schema.index_of("firing").is_ok(), schema, ..self }
+    }
 }
 
 /// A stream's event time.

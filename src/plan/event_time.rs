@@ -134,6 +134,10 @@ impl Step for EventTime {
         ))
     }
 
+    fn needs_time(&self, _wanted: &Needs) -> bool {
+        false
+    }
+
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = wanted.clone();
         needs.named.remove(self.name.as_ref().unwrap_or(&self.column));
@@ -169,6 +173,10 @@ impl Step for ProcessingTime {
             in_order(Stamper { schema: schema.clone(), latest: DAWN }),
             Shape { schema, timing, bounds: None, ..input.clone() },
         ))
+    }
+
+    fn needs_time(&self, _wanted: &Needs) -> bool {
+        false
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {

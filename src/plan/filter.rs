@@ -28,6 +28,10 @@ impl Step for Filter {
         Ok(Bound::new(stage, inputs[0].clone()))
     }
 
+    fn needs_time(&self, wanted: &Needs) -> bool {
+        wanted.time
+    }
+
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = wanted.clone();
         self.predicate.needs(&mut needs, Usage::Any);

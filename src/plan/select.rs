@@ -85,6 +85,10 @@ impl Step for Select {
         Ok(Bound::new(stage, shape))
     }
 
+    fn needs_time(&self, wanted: &Needs) -> bool {
+        wanted.time
+    }
+
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = if self.keep_others { wanted.clone() } else { Needs::default() };
         needs.named.retain(|name, _| self.columns.iter().all(|(new, _)| new != name));

@@ -24,6 +24,11 @@ pub trait Step: Any + Send + Sync {
     /// What the step uses of input number `input`, when later steps use `wanted`.
     fn needs(&self, input: usize, wanted: &Needs) -> Needs;
 
+    /// Whether it uses its input's event times, or passes them on to a step that does.
+    fn needs_time(&self, _wanted: &Needs) -> bool {
+        true
+    }
+
     /// Whether it calls a user's function. Such a job runs on the calling thread, and never starts again.
     fn calls_user(&self) -> bool {
         false

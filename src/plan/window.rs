@@ -15,7 +15,7 @@ use crate::flow::{Bounds, Needs, Progress, Shape, Timing, Usage};
 use crate::keys::KeyCodec;
 use crate::operator::in_order;
 use crate::operator::window::contents::{Evictor, Setting, UserFunction};
-use crate::operator::window::{Assignment, Ending, Fill, Gaps, LateRows, Spec, WindowStage};
+use crate::operator::window::{Assignment, CountEvictor, Ending, Fill, Gaps, LateRows, Spec, WindowStage};
 use crate::time::{Span, TimeBase};
 use crate::window::{Alignment, Trigger};
 
@@ -70,6 +70,10 @@ impl Assigner {
 
     fn has_bounds(&self) -> bool {
         matches!(self, Self::Aligned(_) | Self::Session(_) | Self::SessionBy(_))
+    }
+
+    fn merges(&self) -> bool {
+        matches!(self, Self::Session(_) | Self::SessionBy(_))
     }
 
     fn goes_by_rows(&self) -> bool {
@@ -133,6 +137,9 @@ impl WindowStep {
                 "a sliding count window has its own evictor; for another, use window(et.global_window()) with a trigger"
             );
         }
+        if let Some(trigger) = self.trigger.as_ref().filter(|trigger| self.assigner.merges() && !trigger.merges()) {
+            bail!(Plan, "sessions merge, so the trigger {trigger} needs a method on_merge(window, context)");
+        }
         if self.fill_empty && !matches!(self.assigner, Assigner::Aligned(_)) {
             bail!(
                 Plan,
@@ -191,9 +198,8 @@ impl WindowStep {
             Assigner::Count { size, every: None, partial } => {
                 (Some(Trigger::Purging(Trigger::Count(size).into())), evictor, remainder(partial))
             }
-            // To be done: the evictor that keeps the last `size` rows.
-            Assigner::Count { size: _, every: Some(every), partial } => {
-                (Some(Trigger::Count(every)), evictor, remainder(partial))
+            Assigner::Count { size, every: Some(every), partial } => {
+                (Some(Trigger::Count(every)), Some(Arc::new(CountEvictor(size))), remainder(partial))
             }
             _ if self.trigger.as_ref().is_none_or(Trigger::fires_at_end) => {
                 (self.trigger.clone(), evictor, Ending::Fires)
@@ -226,6 +232,8 @@ impl WindowStep {
                 base: timing.map(|timing| timing.base.clone()),
                 keys: fields,
                 hidden,
+                evicts: evictor.is_some(),
+                wanted: wanted.clone(),
             },
             keys,
             codec,
@@ -287,6 +295,12 @@ impl Step for WindowStep {
                 Plan,
                 "fill_empty() cannot tell what a Python function gives for no rows; use it with built-in aggregates"
             );
+        }
+        if let WindowFunction::User(function) = &self.function
+            && self.assigner.merges()
+            && !function.merges()
+        {
+            bail!(Plan, "sessions merge, so {} needs a method merge(a, b)", function.describe());
         }
         self.check_options()
     }

@@ -7,6 +7,7 @@ mod plan;
 mod sinks;
 mod sources;
 mod table;
+mod user;
 mod values;
 
 use pyo3::prelude::*;
@@ -24,5 +25,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     sinks::register(module)?;
     sources::register(module)?;
     table::register(module)?;
+    user::register(module)?;
     Ok(())
 }

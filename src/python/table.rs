@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, new_null_array};
-use arrow_cast::cast;
+use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
 use super::values::to_rows;
 use crate::error::Result;
-use crate::flow::{Trait, batch_of};
+use crate::flow::{Trait, batch_of, widen};
+use crate::io::cell::unify;
 use crate::time::unit_name;
 
 #[pyclass(name = "Table", module = "ebbtide._core", frozen)]
@@ -26,7 +26,8 @@ impl PyTable {
         Self { schema: Arc::new(Schema::new(fields)), batches: Vec::new() }
     }
 
-    /// A table of `batches` with every column that any has. Late rows of different windows need not be alike.
+    /// A table of `batches` with every column that any has. Late rows of different windows need not be alike, and
+    /// a user's function may widen its results.
     pub fn of(batches: Vec<RecordBatch>) -> Result<Self> {
         let mut fields: Vec<Field> = Vec::new();
         let alike = batches.array_windows().all(|[a, b]| a.schema_ref() == b.schema_ref());
@@ -34,22 +35,19 @@ impl PyTable {
             batches.iter().take(if alike { 1 } else { usize::MAX }).flat_map(|batch| batch.schema_ref().fields())
         {
             match fields.iter_mut().find(|known| !alike && known.name() == field.name()) {
-                Some(known) if known.data_type() != field.data_type() => known.set_data_type(DataType::Utf8),
-                Some(_) => {}
+                Some(known) => {
+                    known.set_data_type(unify(known.data_type(), field.data_type()).unwrap_or(DataType::Utf8))
+                }
                 None => fields.push(field.as_ref().clone().with_nullable(field.is_nullable() || !alike)),
             }
         }
         let schema = Self::empty(&Schema::new(fields)).schema;
         let conform = |batch: &RecordBatch| {
-            let column = |field: &Arc<Field>| match batch.column_by_name(field.name()) {
-                Some(column) => cast(column, field.data_type()),
-                None => Ok(new_null_array(field.data_type(), batch.num_rows())),
-            };
-            let columns: Vec<ArrayRef> = match alike {
-                true => batch.columns().to_vec(),
-                false => schema.fields().iter().map(column).collect::<Result<_, _>>()?,
-            };
-            batch_of(schema.clone(), columns, batch.num_rows())
+            if alike {
+                batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())
+            } else {
+                widen(batch, &schema)
+            }
         };
         Ok(Self { batches: batches.iter().map(conform).collect::<Result<_>>()?, schema })
     }

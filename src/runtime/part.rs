@@ -79,7 +79,7 @@ impl Part {
             _ => self.outline().cloned(),
         };
         if let Some(outline) = outline {
-            self.shape.get_or_init(|| Shape { schema: schema.clone(), ..outline });
+            self.shape.get_or_init(|| outline.with_schema(schema.clone()));
         }
     }
 
@@ -138,6 +138,8 @@ impl Part {
         for schema in output.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| chunk.batch.schema_ref()) {
             match self.shape.get().map(|shape| &shape.schema) {
                 None => self.learn(schema),
+                // A user's function may widen its columns if no step depends on them.
+                Some(_) if self.wanted.is_result && self.step().is_some_and(Step::calls_user) => {}
                 Some(known) if !same_types(known, schema) => {
                     bail!(
                         Data,

@@ -38,6 +38,7 @@ impl Pipeline {
                 let input = &mut earlier[input];
                 input.wanted.extend(&step.needs(position, &part.wanted));
                 input.wanted.order |= part.wanted.order || step.is_order_sensitive();
+                input.wanted.time |= step.needs_time(&part.wanted);
                 input.readers += 1;
                 match input.plan.shape().filter(|_| (step as &dyn Any).is::<WindowStep>()) {
                     Some(shape) if shape.timing.is_none() => {

@@ -31,6 +31,9 @@ pub enum Trigger {
 pub trait CustomTrigger: Send + Sync {
     fn describe(&self) -> String;
 
+    /// Whether it knows what to do when sessions merge.
+    fn merges(&self) -> bool;
+
     /// A judge with no panes yet. `base` is the unit of windows, watermarks and event-time timers.
     fn start(&self, base: &TimeBase) -> Result<Box<dyn Judge>>;
 }
@@ -125,6 +128,10 @@ impl Trigger {
 
     pub fn needs_event_time(&self) -> bool {
         matches!(self.core(), Self::Continuous(_))
+    }
+
+    pub fn merges(&self) -> bool {
+        if let Self::Custom(custom) = self.core() { custom.merges() } else { true }
     }
 
     pub fn calls_user(&self) -> bool {

@@ -15,4 +15,4 @@ pub use builder::Builder;
 pub use column::{Column, Declared, Fit, Misfit, assemble, schema_of};
 pub use notation::{Mark, Notation, NullWords};
 pub use tally::Tally;
-pub use value::Value;
+pub use value::{Value, unify};

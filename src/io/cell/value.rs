@@ -80,7 +80,7 @@ impl Value<'_> {
 }
 
 /// The type that holds the values of both, if there is one.
-pub(super) fn unify(a: &DataType, b: &DataType) -> Option<DataType> {
+pub fn unify(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match (a, b) {
         _ if a == b => a.clone(),

@@ -42,6 +42,7 @@ pub struct Arena {
     pub slots: Slots,
     accumulators: Vec<Box<dyn Accumulators>>,
     schema: SchemaRef,
+    compact: bool,
     from: Vec<Slot>,
     into: Vec<Slot>,
     released: Vec<Slot>,
@@ -54,6 +55,7 @@ impl Arena {
             slots: Slots::default(),
             accumulators,
             schema: spec.values(),
+            compact: spec.aggregates.iter().all(Aggregate::is_compact),
             from: Vec::new(),
             into: Vec::new(),
             released: Vec::new(),
@@ -114,6 +116,10 @@ impl Arena {
 impl Contents for Arena {
     fn replay(&mut self, log: &Log) -> Result<Emitted> {
         Ok(Emitted { values: self.play(log.inputs, log.ops, log.slots, log.firings.len())?, firings: None })
+    }
+
+    fn is_compact(&self) -> bool {
+        self.compact
     }
 
     fn export(&self, slots: &[Slot]) -> Result<Vec<LargeBinaryArray>> {

@@ -5,7 +5,7 @@ use arrow_schema::{Field, SchemaRef};
 
 use crate::aggregate::{Input, Op, Slot};
 use crate::error::Result;
-use crate::flow::{Chunk, State};
+use crate::flow::{Chunk, Needs, State};
 use crate::time::TimeBase;
 use crate::window::Window;
 
@@ -21,6 +21,11 @@ pub trait Contents: Send {
 
     /// Puts row `rows[i]` of what [`export`](Self::export) gave into the empty slot `slots[i]`.
     fn import(&mut self, states: &[LargeBinaryArray], rows: &[u32], slots: &[Slot]) -> Result<()>;
+
+    /// Whether a slot stays small however many rows it holds.
+    fn is_compact(&self) -> bool {
+        false
+    }
 
     /// Saves whatever belongs to no pane, such as a user's state for each key.
     fn save_rest(&self, _state: &mut State) -> Result<()> {
@@ -79,12 +84,19 @@ pub struct Setting {
     pub keys: Vec<Field>,
     /// The names of the columns that the window adds itself, which its function's results must leave out.
     pub hidden: Vec<String>,
+    /// Whether there is an evictor, so that the function's contents must follow [`Op::Copy`].
+    pub evicts: bool,
+    /// What later steps use of the results.
+    pub wanted: Needs,
 }
 
 /// A window function that a user wrote. Its result columns are learnt from the first rows that it gives.
 pub trait UserFunction: Send + Sync {
     /// Such as `apply(median)`.
     fn describe(&self) -> String;
+
+    /// Whether it can combine the contents of two sessions.
+    fn merges(&self) -> bool;
 
     fn start(&self, setting: &Setting) -> Result<Box<dyn Contents>>;
 }

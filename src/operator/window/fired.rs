@@ -10,7 +10,7 @@ use arrow_select::interleave::interleave_record_batch;
 
 use super::spec::Spec;
 use crate::error::Result;
-use crate::flow::{Chunk, Marks, batch_of};
+use crate::flow::{Chunk, Marks, batch_of, widen};
 use crate::keys::KeyList;
 use crate::window::Window;
 
@@ -82,7 +82,12 @@ impl Place<'_> {
 }
 
 /// The chunks for `parts`, after which the watermark is `end`.
-pub fn assemble(spec: &Spec, parts: Vec<Fired>, end: i64) -> Result<Vec<Chunk>> {
+pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chunk>> {
+    if let (Some(_), [earlier @ .., last]) = (&spec.function, &mut parts[..]) {
+        for part in earlier {
+            part.values = widen(&part.values, last.values.schema_ref())?;
+        }
+    }
     let places = in_order(&parts);
     let windows = || places.chunk_by(|a, b| a.run.order == b.run.order);
     let must_sort = |window: &[Place]| match window {

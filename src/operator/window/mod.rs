@@ -8,6 +8,7 @@
 mod arena;
 mod behind;
 pub mod contents;
+mod evicting;
 mod fill;
 mod fired;
 mod lanes;
@@ -24,6 +25,7 @@ mod stage;
 mod store;
 mod wakeups;
 
+pub use evicting::{CountEvictor, Rule, TimeEvictor, evicting};
 pub use fill::Fill;
 pub use spec::{Assignment, Ending, Gaps, LateRows, Spec};
 pub use stage::WindowStage;

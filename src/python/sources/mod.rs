@@ -1,6 +1,6 @@
 //! The functions that start a stream.
 
-mod arrow;
+pub(super) mod arrow;
 mod data;
 mod feed;
 mod iterator;

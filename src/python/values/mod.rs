@@ -7,5 +7,6 @@ mod objects;
 mod rows;
 
 pub use declared::declared;
-pub use objects::{to_rows, to_values};
-pub use rows::{RowReader, Typing, read_column, snapshot};
+pub use moments::instant;
+pub use objects::{to_rows, to_values, tzinfo};
+pub use rows::{RowReader, Typing, members, read_column, snapshot};

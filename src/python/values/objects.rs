@@ -145,7 +145,7 @@ fn out_of_range() -> Error {
     Error::Data(message.into())
 }
 
-fn tzinfo<'py>(py: Python<'py>, zone: &str) -> PyResult<Bound<'py, PyTzInfo>> {
+pub fn tzinfo<'py>(py: Python<'py>, zone: &str) -> PyResult<Bound<'py, PyTzInfo>> {
     match zone.parse::<chrono::FixedOffset>() {
         Ok(offset) => offset.into_pyobject(py),
         Err(_) if zone == "UTC" => Ok(PyTzInfo::utc(py)?.to_owned()),

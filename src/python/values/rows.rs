@@ -235,7 +235,7 @@ impl RowReader {
 }
 
 /// The named parts of a mapping, a named tuple or a dataclass.
-pub(super) fn members<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+pub fn members<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
     let py = object.py();
     if let Ok(dict) = object.cast::<PyDict>() {
         return Ok(Some(dict.clone()));
