@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
-use arrow_buffer::ScalarBuffer;
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
@@ -22,6 +22,8 @@ pub struct Chunk {
     pub origin: Option<Origin>,
     /// Whether the stream has been silent for so long that it should hold no other back.
     pub idle: bool,
+    /// If set, the other rows have been filtered out. Only a step that [asks](super::Needs::takes_masks) meets this.
+    pub mask: Option<BooleanBuffer>,
 }
 
 impl Chunk {
@@ -31,7 +33,7 @@ impl Chunk {
     }
 
     pub fn new(batch: RecordBatch, times: impl Into<ScalarBuffer<i64>>, marks: Marks) -> Self {
-        Self { batch, times: times.into(), marks, origin: None, idle: false }
+        Self { batch, times: times.into(), marks, origin: None, idle: false, mask: None }
     }
 
     /// No rows, and the watermark at `mark`.
@@ -63,8 +65,9 @@ impl Chunk {
             batch: self.batch.slice(rows.start, rows.len()),
             times: if self.times.is_empty() { self.times.clone() } else { self.times.slice(rows.start, rows.len()) },
             marks: self.marks.slice(rows.clone(), self.len()),
-            origin: self.origin.as_ref().map(|origin| origin.slice(rows)),
+            origin: self.origin.as_ref().map(|origin| origin.slice(rows.clone())),
             idle: self.idle,
+            mask: self.mask.as_ref().map(|mask| mask.slice(rows.start, rows.len())),
         }
     }
 
@@ -77,6 +80,7 @@ impl Chunk {
             marks: self.marks.take(parents),
             origin: self.origin.as_ref().map(|origin| origin.take(parents)),
             idle: self.idle,
+            mask: None,
         }
     }
 

@@ -15,7 +15,7 @@ pub use chunk::{Chunk, batch_of};
 pub use columns::{Trait, find_column};
 pub use marks::Marks;
 pub use needs::{Needs, Usage};
-pub use rows::Rows;
+pub use rows::{Rows, set_rows};
 pub use shape::{Bounds, Progress, Shape, Timing};
 pub use state::State;
 pub use widen::widen;

@@ -21,12 +21,14 @@ pub struct Needs {
     /// Whether columns not named in `named` are needed too.
     pub all: bool,
     pub named: BTreeMap<String, Usage>,
-    /// Whether the order of rows that fire together matters. Steps leave this to the pipeline.
+    /// Whether the order of rows that fire together matters. The pipeline sets this and the flags below.
     pub order: bool,
-    /// Whether a later step uses the rows' event times. Steps leave this to the pipeline too.
+    /// Whether a later step uses the rows' event times.
     pub time: bool,
-    /// Whether no step follows, so that nothing uses the rows' event times. Steps leave this to the pipeline too.
+    /// Whether no step follows.
     pub is_result: bool,
+    /// Whether the next step can skip rows itself, which saves a filter from copying those it keeps.
+    pub takes_masks: bool,
 }
 
 impl Needs {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use arrow_buffer::BooleanBuffer;
+
 #[derive(Clone)]
 pub enum Rows<'a> {
     Range(Range<usize>),
@@ -69,4 +71,30 @@ impl<'a> Rows<'a> {
             Self::Picked(rows) => out.iter_mut().zip(*rows).for_each(|(out, &row)| *out = map(column[row as usize])),
         }
     }
+}
+
+/// The rows that `mask` sets. Each byte's are copied from a table, so no branch depends on the data.
+pub fn set_rows(mask: &BooleanBuffer) -> Vec<u32> {
+    static BITS: [([u32; 8], usize); 256] = {
+        let (mut table, mut at) = ([([0; 8], 0); 256], 0);
+        while at < 256 * 8 {
+            let (byte, bit) = (at / 8, at % 8);
+            if byte >> bit & 1 == 1 {
+                table[byte].0[table[byte].1] = bit as u32;
+                table[byte].1 += 1;
+            }
+            at += 1;
+        }
+        table
+    };
+    let (mut rows, mut count) = (vec![0; mask.count_set_bits() + 8], 0);
+    for (word, first) in mask.bit_chunks().iter_padded().zip((0..).step_by(64)).filter(|(word, _)| *word != 0) {
+        for (byte, first) in word.to_le_bytes().into_iter().zip((first..).step_by(8)) {
+            let (bits, set) = &BITS[usize::from(byte)];
+            rows[count..count + 8].copy_from_slice(&bits.map(|bit| first + bit));
+            count += set;
+        }
+    }
+    rows.truncate(count);
+    rows
 }

@@ -3,7 +3,7 @@
 use super::{Bound, Step};
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::flow::{Needs, Shape, Usage};
+use crate::flow::{Chunk, Needs, Shape, Usage, set_rows};
 use crate::operator::stateless;
 
 /// Rows for which `predicate` is false or null are dropped. They have still moved the watermark.
@@ -16,13 +16,15 @@ impl Step for Filter {
         format!("filter({})", self.predicate)
     }
 
-    fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
+    fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
+        let masks = wanted.takes_masks;
         let predicate = self.predicate.bind(&inputs[0].schema)?.condition()?;
         let stage = stateless(move |chunk, _| {
             let kept = predicate.test(&chunk.batch)?;
-            match kept.count_set_bits() == chunk.len() {
-                true => Ok(chunk),
-                false => chunk.take(&kept.set_indices_u32().collect::<Vec<_>>()),
+            match kept.count_set_bits() {
+                count if count == chunk.len() => Ok(chunk),
+                count if masks && count >= chunk.len() / 16 => Ok(Chunk { mask: Some(kept), ..chunk }),
+                _ => chunk.take(&set_rows(&kept)),
             }
         });
         Ok(Bound::new(stage, inputs[0].clone()))

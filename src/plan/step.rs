@@ -34,6 +34,11 @@ pub trait Step: Any + Send + Sync {
         false
     }
 
+    /// Whether it skips the rows that a [mask](crate::flow::Chunk::mask) leaves out of `input`.
+    fn takes_masks(&self, _input: &Shape) -> bool {
+        false
+    }
+
     /// Whether its results depend on the order of rows that fire together in a window before it.
     fn is_order_sensitive(&self) -> bool {
         self.calls_user()

@@ -365,6 +365,13 @@ impl Step for WindowStep {
             || self.evictor.as_ref().is_some_and(|evictor| evictor.calls_user())
     }
 
+    fn takes_masks(&self, input: &Shape) -> bool {
+        // An expression must not fail on a row that the filter was there to keep from it.
+        let arguments = self.calls().iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
+        let plain = self.keys.iter().map(|(_, key)| key).chain(arguments).all(|expr| expr.as_column().is_some());
+        plain && input.timing.is_some() && !self.calls_user()
+    }
+
     fn is_order_sensitive(&self) -> bool {
         self.calls_user()
             || self.assigner.goes_by_rows()

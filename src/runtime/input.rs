@@ -44,12 +44,9 @@ impl Inputs {
     }
 
     /// Reads from one of the sources `open`, which are listed from the lowest watermark up.
-    pub fn next(&mut self, mut open: Vec<usize>) -> Result<Next> {
-        if self.paced {
-            open.truncate(1);
-        } else {
-            open.sort_by_key(|&source| (source <= self.last, source));
-        }
+    pub fn next(&mut self, open: &[usize]) -> Result<Next> {
+        let mut open = if self.paced { &open[..1] } else { open }.to_vec();
+        open.sort_by_key(|&source| (source <= self.last, source));
         let patience = if open.len() == 1 { PATIENCE } else { PATIENCE / 20 };
         let tries = open.iter().map(|&source| (source, Duration::ZERO)).filter(|_| open.len() > 1);
         for (source, patience) in tries.chain(open.iter().map(|&source| (source, patience))) {

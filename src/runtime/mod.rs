@@ -3,6 +3,7 @@
 //! One push-driven [`Pipeline`](pipeline::Pipeline) runs every job. A [`Run`] feeds it from the plan's sources on as
 //! many threads as it may, and a [`Driver`] feeds it by hand.
 
+mod burst;
 pub mod checkpoint;
 mod deferred;
 mod driver;

@@ -30,7 +30,7 @@ impl Pipeline {
     /// Lays `plan` out, and works out what each node must give for the root to give `wanted`.
     pub fn new(plan: &Plan, wanted: Needs) -> Self {
         let mut parts: Vec<_> = plan.nodes().into_iter().map(|(plan, inputs)| Part::new(plan, inputs)).collect();
-        parts.last_mut().into_iter().for_each(|root| root.wanted = wanted.clone());
+        parts.last_mut().into_iter().for_each(|root| root.wanted = Needs { takes_masks: false, ..wanted.clone() });
         for index in (0..parts.len()).rev() {
             let (earlier, [part, ..]) = parts.split_at_mut(index) else { continue };
             let Some(step) = part.step() else { continue };
@@ -40,6 +40,8 @@ impl Pipeline {
                 input.wanted.order |= part.wanted.order || step.is_order_sensitive();
                 input.wanted.time |= step.needs_time(&part.wanted);
                 input.readers += 1;
+                input.wanted.takes_masks =
+                    input.readers == 1 && input.plan.shape().is_some_and(|shape| step.takes_masks(shape));
                 match input.plan.shape().filter(|_| (step as &dyn Any).is::<WindowStep>()) {
                     Some(shape) if shape.timing.is_none() => {
                         EventTime::candidates(&shape.schema)

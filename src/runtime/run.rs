@@ -1,25 +1,16 @@
 //! Feeds a pipeline from its sources.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
-
 use arrow_schema::SchemaRef;
 
-use super::input::{Inputs, Next};
-use super::job::{Counts, Job, Output, Status, Taken};
-use super::pipeline::Fed;
+use super::burst::Burst;
+use super::input::Inputs;
+use super::job::{Counts, Job, Output, Status};
 use crate::error::{Error, Result};
 use crate::flow::{Progress, State};
 use crate::io::{Extent, Request};
-use crate::operator::{BadRows, Failure, Turn};
+use crate::operator::{BadRows, Turn};
 use crate::plan::Plan;
 
-/// A burst takes no new morsel after this long, so that its caller can look for signals.
-const BURST: Duration = Duration::from_millis(50);
-/// Nor, when results are handed out as they come, once it has this many.
-const BURST_ROWS: usize = 256 * 1024;
 /// Large enough to spread a morsel's fixed costs, and small enough for its time column to stay in cache.
 const MORSEL_ROWS: usize = 128 * 1024;
 
@@ -49,26 +40,6 @@ pub struct Run {
     failed: bool,
     notices: Vec<String>,
     warned_of_waiting: bool,
-}
-
-/// A turn that has been given its input.
-struct Ticket {
-    next: Next,
-    fed: Vec<Fed>,
-    turn: Turn,
-}
-
-/// What the threads of a burst share.
-struct Burst<'a> {
-    job: &'a Job,
-    /// The sources, the next turn's number, and whether the burst is over.
-    head: Mutex<(&'a mut Inputs, u64, bool)>,
-    /// A turn, but for its number and time.
-    pattern: &'a Turn,
-    deadline: Instant,
-    /// How many results end the burst.
-    enough: usize,
-    rows_out: AtomicUsize,
 }
 
 impl Run {
@@ -166,7 +137,11 @@ impl Run {
             return Ok(None);
         }
         let mut output = Output { notices: std::mem::take(&mut self.notices), ..Output::default() };
-        for result in self.burst() {
+        let (threads, paced, bad_rows) = (self.threads, self.inputs.paced, self.bad_rows);
+        let pattern = Turn { number: self.turns, threads, paced, bad_rows, ..Turn::default() };
+        let results = Burst::new(&self.job, &mut self.inputs, pattern, self.collecting).run();
+        self.turns += results.len() as u64;
+        for result in results {
             match result {
                 Ok(mut taken) => {
                     self.error = taken.refusal.take();
@@ -187,47 +162,6 @@ impl Run {
         }
     }
 
-    /// The results of a burst's turns, in order.
-    fn burst(&mut self) -> Vec<Result<Taken>> {
-        let stored = self.job.sources.iter().all(|source| source.extent() == Extent::Stored);
-        let (threads, paced) = (self.threads, self.inputs.paced);
-        let pattern =
-            Turn { threads, paced, bad_rows: self.bad_rows, failure: Arc::new(Failure::default()), ..Turn::default() };
-        let burst = Burst {
-            job: &self.job,
-            head: Mutex::new((&mut self.inputs, self.turns, false)),
-            pattern: &pattern,
-            deadline: Instant::now() + BURST,
-            enough: if self.collecting {
-                usize::MAX
-            } else if stored {
-                BURST_ROWS
-            } else {
-                1
-            },
-            rows_out: AtomicUsize::new(0),
-        };
-        let first = burst.draw(0);
-        let more = burst
-            .head
-            .lock()
-            .is_ok_and(|head| head.0.readers.iter().any(|reader| reader.progress().is_none_or(|share| share < 1.0)));
-        let parallel = stored && more && self.job.sources.len() == 1 && self.job.pipeline.is_settled();
-        let mut results = std::thread::scope(|scope| {
-            let (burst, helpers) = (&burst, if parallel { 1..threads } else { 0..0 });
-            let helpers: Vec<_> =
-                helpers.map(|thread| scope.spawn(move || burst.work(thread, burst.draw(thread)))).collect();
-            let mut results = burst.work(0, first);
-            helpers
-                .into_iter()
-                .for_each(|helper| results.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic))));
-            results
-        });
-        self.turns += results.len() as u64;
-        results.sort_by_key(|(number, _)| *number);
-        results.into_iter().map(|(_, result)| result).collect()
-    }
-
     /// A warning, once, if a generator's windows are awaited one by one but can only fire at its end.
     fn waiting_notice(&mut self) -> Option<String> {
         let mut shapes = self.job.pipeline.parts.iter().filter_map(|part| part.outline());
@@ -239,52 +173,6 @@ impl Run {
             });
         self.warned_of_waiting |= waits;
         waits.then(|| "with no delay, no window fires until the iterator ends; to get results as they come, pass delay= to with_event_time()".to_owned())
-    }
-}
-
-impl Burst<'_> {
-    /// The next turn, unless the burst is over.
-    fn draw(&self, thread: usize) -> Option<(u64, Result<Ticket>)> {
-        let (inputs, turns, over) = &mut *self.head.lock().unwrap_or_else(PoisonError::into_inner);
-        if *over || self.pattern.failure.has_happened() || self.rows_out.load(Ordering::Relaxed) >= self.enough {
-            return None;
-        }
-        let (number, open) = (*turns, self.job.laggards());
-        let last = open.len() == 1;
-        let next = inputs.next(open);
-        *turns += 1;
-        *over =
-            Instant::now() >= self.deadline || next.as_ref().map_or(true, |next| last && matches!(next, Next::End(_)));
-        let fed = if inputs.paced { Vec::new() } else { inputs.silences(self.job) };
-        let all_silent_for = fed.iter().map(|fed| fed.silence).min().unwrap_or_default();
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-        Some((
-            number,
-            next.map(|next| Ticket { next, fed, turn: self.pattern.like(number, thread, now, all_silent_for) }),
-        ))
-    }
-
-    fn work(&self, thread: usize, first: Option<(u64, Result<Ticket>)>) -> Vec<(u64, Result<Taken>)> {
-        let tickets = first.into_iter().chain(std::iter::from_fn(|| self.draw(thread)));
-        let results = tickets.map(|(number, ticket)| {
-            let result = catch_unwind(AssertUnwindSafe(|| self.take(ticket?)));
-            match &result {
-                Ok(Ok(taken)) if taken.refusal.is_none() => {
-                    _ = self.rows_out.fetch_add(taken.news(), Ordering::Relaxed)
-                }
-                _ => self.pattern.failure.record(number),
-            }
-            (number, result.unwrap_or_else(|panic| resume_unwind(panic)))
-        });
-        results.collect()
-    }
-
-    fn take(&self, Ticket { next, fed, turn }: Ticket) -> Result<Taken> {
-        match next {
-            Next::Rows(source, morsel) => self.job.take(Some(source), Some(morsel()?), fed, turn),
-            Next::End(source) => self.job.take(Some(source), None, fed, turn),
-            Next::Tick => self.job.take(None, None, fed, turn),
-        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Picks out the rows of a chunk that have missed one of their aligned windows.
 
+use arrow_buffer::BooleanBufferBuilder;
+
 use super::slicing::Slicing;
-use crate::flow::{Chunk, Rows};
+use crate::flow::{Chunk, Rows, set_rows};
 use crate::keys::BLOCK;
 use crate::time::{DAWN, END, extremes};
 use crate::window::Grid;
@@ -15,6 +17,12 @@ pub struct Sorted {
     /// Rows that some window will still take.
     pub stragglers: Vec<u32>,
     pub late: Vec<u32>,
+}
+
+impl Sorted {
+    pub fn all_on_time(chunk: &Chunk) -> Self {
+        Self { on_time: chunk.mask.as_ref().map(set_rows), ..Self::default() }
+    }
 }
 
 /// Slices the rows of `chunk`, of which there are some, and sorts them by how far behind they are.
@@ -33,7 +41,7 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
     }
     let slicing = Slicing::new(grid, times, oldest, newest);
     if doubtful.is_empty() {
-        return (slicing, Sorted::default());
+        return (slicing, Sorted::all_on_time(chunk));
     }
 
     // For each slice, the watermarks at which its first window fires and its last expires.
@@ -46,7 +54,7 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
         slicing.find(times, &Rows::Range(rows.clone()), &mut numbers[..rows.len()]);
         for (row, &number) in rows.zip(&numbers) {
             let (mark, (fires, expires)) = (chunk.marks.at(row), limits[number as usize]);
-            if fires > mark {
+            if fires > mark || chunk.mask.as_ref().is_some_and(|mask| !mask.value(row)) {
                 continue;
             }
             match expires {
@@ -57,11 +65,15 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
             }
         }
     }
-    if !(sorted.late.is_empty() && sorted.stragglers.is_empty()) {
-        let mut kept = arrow_buffer::BooleanBufferBuilder::new(times.len());
-        kept.append_n(times.len(), true);
-        sorted.late.iter().chain(&sorted.stragglers).for_each(|&row| kept.set_bit(row as usize, false));
-        sorted.on_time = Some(kept.finish().set_indices_u32().collect());
+    if sorted.late.is_empty() && sorted.stragglers.is_empty() {
+        return (slicing, Sorted::all_on_time(chunk));
     }
+    let mut kept = BooleanBufferBuilder::new(times.len());
+    match &chunk.mask {
+        Some(mask) => kept.append_buffer(mask),
+        None => kept.append_n(times.len(), true),
+    }
+    sorted.late.iter().chain(&sorted.stragglers).for_each(|&row| kept.set_bit(row as usize, false));
+    sorted.on_time = Some(set_rows(&kept.finish()));
     (slicing, sorted)
 }

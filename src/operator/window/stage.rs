@@ -96,11 +96,12 @@ impl WindowStage {
 
     /// Each lane's share of `work`, and the rows that are plainly late.
     fn share(&self, work: &mut Work, lanes: usize) -> Result<(Vec<Share>, Vec<u32>)> {
-        let mut sorted = Sorted::default();
         let grid = self.spec.shared_grid().filter(|_| !work.chunk.is_empty());
-        if let Some(grid) = grid {
-            (work.slicing, sorted) = sort_rows(&work.chunk, grid, self.spec.lateness);
-        }
+        let sorted;
+        (work.slicing, sorted) = match grid {
+            Some(grid) => sort_rows(&work.chunk, grid, self.spec.lateness),
+            None => (Slicing::default(), Sorted::all_on_time(&work.chunk)),
+        };
         let mut whole = Share { rows: sorted.on_time, stragglers: sorted.stragglers, ..Share::default() };
         if lanes == 1 {
             if grid.is_some() && work.chunk.len() >= LARGE {
