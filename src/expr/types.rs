@@ -103,6 +103,12 @@ impl Typed {
         cast::convert(self, data_type, false)
     }
 
+    /// Both in one type, so that equal values are the same.
+    pub fn alike(left: Self, right: Self) -> Result<(Self, Self)> {
+        let common = unified_type(&[left.clone(), right.clone()])?;
+        Ok((left.to(&common)?, right.to(&common)?))
+    }
+
     /// This as a boolean, if it is one.
     pub fn condition(self) -> Result<Self> {
         match self.kind() {

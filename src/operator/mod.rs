@@ -4,16 +4,24 @@
 //! turns run at once; whatever must see them in input order sits behind a [`Turnstile`].
 
 mod event_time;
-mod over;
 mod processing_time;
+mod chains;
+mod held;
+mod join;
+mod over;
+mod top_n;
 mod stage;
 mod turn;
 mod union;
 pub mod window;
 
 pub use event_time::{EventTimeStage, Timestamps};
-pub use over::Frame;
 pub use processing_time::Stamper;
+pub use chains::Keying;
+pub use held::drop_late;
+pub use join::{Drawn, JoinKind, JoinSide, Pairing};
+pub use over::{Frame, Measure, Over};
+pub use top_n::Ranking;
 pub use stage::{Operator, Outlook, Stage, in_order, stateless};
 pub use turn::{BadRows, Failure, Late, Turn, Turnstile};
 pub use union::{Merger, Tributary};
