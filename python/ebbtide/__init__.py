@@ -42,6 +42,7 @@ from ebbtide._lateness import Lateness
 from ebbtide._result import Result
 from ebbtide._schema import Schema
 from ebbtide._sources import read_csv, read_jsonl, read_parquet, read_socket, stream
+from ebbtide._sql import sql
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
 from ebbtide.triggers import Trigger, Verdict
@@ -84,6 +85,7 @@ __all__ = [
     "read_jsonl",
     "read_parquet",
     "read_socket",
+    "sql",
     "std",
     "stream",
     "sum",

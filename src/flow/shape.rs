@@ -1,7 +1,11 @@
 //! What is known of a stream before it runs.
 
-use arrow_schema::SchemaRef;
+use std::sync::Arc;
 
+use arrow_schema::{Field, Schema, SchemaRef};
+
+use crate::bail;
+use crate::error::Result;
 use crate::time::TimeBase;
 
 #[derive(Clone, Debug)]
@@ -19,6 +23,17 @@ pub struct Shape {
 impl Shape {
     pub fn untimed(schema: SchemaRef, live: bool) -> Self {
         Self { schema, timing: None, bounds: None, live, refires: false }
+    }
+
+    /// The same with more columns at the end.
+    pub fn with_fields(&self, added: impl IntoIterator<Item = Field>) -> Self {
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain(added.into_iter().map(Arc::new)).collect();
+        Self { schema: Arc::new(Schema::new(fields)), ..self.clone() }
+    }
+
+    pub fn time_base(&self) -> Result<&TimeBase> {
+        let Some(timing) = &self.timing else { bail!(Plan, "these rows have no time; call with_event_time() first") };
+        Ok(&timing.base)
     }
 
     /// With the columns that the first rows turned out to have. What was said of any that are gone no longer holds.

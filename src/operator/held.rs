@@ -35,7 +35,10 @@ impl Run {
     }
 
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
-        Ok(Self { batch: take_rows(&self.batch, rows)?, dues: rows.iter().map(|&row| self.dues[row as usize]).collect() })
+        Ok(Self {
+            batch: take_rows(&self.batch, rows)?,
+            dues: rows.iter().map(|&row| self.dues[row as usize]).collect(),
+        })
     }
 
     fn slice(&self, rows: Range<usize>) -> Self {
@@ -52,7 +55,9 @@ impl Run {
 pub fn marks_before(dues: &[i64]) -> Marks {
     let before = |due: &i64| due.saturating_sub(1);
     match dues {
-        [first, .., last] if first != last => Marks::explicit(dues.iter().map(before).collect::<Vec<_>>(), before(last)),
+        [first, .., last] if first != last => {
+            Marks::explicit(dues.iter().map(before).collect::<Vec<_>>(), before(last))
+        }
         [only, ..] => Marks::level(before(only), before(only)),
         [] => Marks::default(),
     }

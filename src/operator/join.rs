@@ -80,7 +80,7 @@ impl JoinSide {
 
 impl Pairing {
     pub fn stage(self) -> Box<dyn Stage> {
-        Box::new(Join { pairing: self, waiting: Turnstile::new(Waiting::default(), 0) })
+        Box::new(Join { pairing: self, waiting: Turnstile::new(Waiting::default()) })
     }
 
     fn join(&self, runs: &[Run; 2], output: &mut Vec<Chunk>) -> Result<()> {
@@ -107,12 +107,16 @@ impl Pairing {
         if matches!(self.kind, JoinKind::Right | JoinKind::Full) {
             pairs.extend(rows(1, false).map(|(row, _)| [NONE, row]));
         }
-        let due = |&[left, right]: &Pair| if left == NONE { runs[1].dues[right as usize] } else { runs[0].dues[left as usize] };
+        let due = |&[left, right]: &Pair| {
+            if left == NONE { runs[1].dues[right as usize] } else { runs[0].dues[left as usize] }
+        };
         if let Some(order) = order_by(&pairs.iter().map(due).collect::<Vec<_>>()) {
             pairs = order.iter().map(|&index| pairs[index as usize]).collect();
         }
         for pairs in pairs.chunks(PAIRS) {
-            output.push(Run { batch: self.output.gather(runs, pairs)?, dues: pairs.iter().map(due).collect() }.into_chunk());
+            output.push(
+                Run { batch: self.output.gather(runs, pairs)?, dues: pairs.iter().map(due).collect() }.into_chunk(),
+            );
         }
         Ok(())
     }
@@ -134,7 +138,8 @@ impl Pairing {
         let (mut chains, mut pairs) = (Chains::new(table.capacity(), right.len()), Vec::new());
         for window in stretches(&right.dues) {
             let due = right.dues[window.start];
-            chains.link(&right_keys, window.filter(|&row| unmatchable.as_ref().is_none_or(|nulls| nulls.is_valid(row))));
+            chains
+                .link(&right_keys, window.filter(|&row| unmatchable.as_ref().is_none_or(|nulls| nulls.is_valid(row))));
             let start = left.dues.partition_point(|&other| other < due);
             for row in start..left.dues.partition_point(|&other| other <= due) {
                 pairs.extend(chains.rows(left_keys[row]).take(most).map(|other| [row as u32, other]));
@@ -208,7 +213,8 @@ impl Join {
                     chunk.marks = Marks::level(mark, mark);
                     chunk = drop_late(chunk, side.nanos_per_tick, turn, |_, _| true)?;
                 }
-                let dues = if side.scale == 1 { chunk.times } else { chunk.times.iter().map(|&t| side.scaled(t)).collect() };
+                let dues =
+                    if side.scale == 1 { chunk.times } else { chunk.times.iter().map(|&t| side.scaled(t)).collect() };
                 held[index].push(Run::sorted(chunk.batch, dues)?);
             }
         }
@@ -216,7 +222,8 @@ impl Join {
         let mut released = Vec::new();
         while let Some(cut) = held.iter().filter_map(|held| held.next_cut(progress.mark)).max() {
             let mut release = |side: usize| -> Result<Run> {
-                let nothing = || Run { batch: RecordBatch::new_empty(sides[side].schema.clone()), dues: Vec::new().into() };
+                let nothing =
+                    || Run { batch: RecordBatch::new_empty(sides[side].schema.clone()), dues: Vec::new().into() };
                 Ok(held[side].release(cut)?.unwrap_or_else(nothing))
             };
             released.push([release(0)?, release(1)?]);

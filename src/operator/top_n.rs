@@ -116,7 +116,8 @@ impl Operator for Waiting {
             let (best, ranks) = self.ranking.best(due.batch, due.dues)?;
             let mut columns = best.batch.columns().to_vec();
             columns.push(Arc::new(Int64Array::from(ranks)));
-            output.push(Run { batch: batch_of(self.ranking.schema.clone(), columns, best.len())?, ..best }.into_chunk());
+            output
+                .push(Run { batch: batch_of(self.ranking.schema.clone(), columns, best.len())?, ..best }.into_chunk());
         }
         if self.held.rows() > self.thin_at
             && let Some(all) = self.held.release(END)?

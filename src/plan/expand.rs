@@ -36,7 +36,8 @@ impl Step for Expand {
     fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
         let (input, base) = (&inputs[0], inputs[0].time_base()?.clone());
         let keys = self.keys.iter().map(|(_, key)| key.bind(&input.schema)).collect::<Result<Vec<_>>>()?;
-        let fields = keys.iter().zip(&self.keys).map(|(key, (name, _))| key.field().clone().with_name(name).with_nullable(true));
+        let fields =
+            keys.iter().zip(&self.keys).map(|(key, (name, _))| key.field().clone().with_name(name).with_nullable(true));
         let shape = input.with_fields(fields.chain([Field::new(&self.number, DataType::Int64, false)]));
         let grid = self.alignment.map(|alignment| alignment.bind(&base)).transpose()?;
         let (schema, sets) = (shape.schema.clone(), self.sets.clone());

@@ -40,7 +40,9 @@ fn draw(inputs: &[Shape], needed: &Needs, may_miss: [bool; 2]) -> Drawn {
 
 impl Join {
     fn bind_keys(&self, inputs: &[Shape]) -> Result<[Keying; 2]> {
-        let bind = |key: &JoinKey| Typed::alike(key.values[0].bind(&inputs[0].schema)?, key.values[1].bind(&inputs[1].schema)?);
+        let bind = |key: &JoinKey| {
+            Typed::alike(key.values[0].bind(&inputs[0].schema)?, key.values[1].bind(&inputs[1].schema)?)
+        };
         let (left, right) = self.keys.iter().map(bind).collect::<Result<_>>()?;
         Ok([Keying::new(left)?, Keying::new(right)?])
     }

@@ -1,7 +1,14 @@
 //! The one logical plan that the fluent API and SQL both build.
 
 mod event_time;
+mod assign;
+mod expand;
 mod filter;
+mod join;
+mod over;
+mod time_column;
+mod top_n;
+mod unnest;
 mod node;
 mod select;
 mod step;
@@ -9,9 +16,21 @@ mod union;
 mod window;
 
 pub use event_time::{EventTime, MaxAhead, ProcessingTime};
+pub use assign::{Assign, Closed};
+pub use expand::Expand;
 pub use filter::Filter;
+pub use join::{Join, JoinKey};
+pub use over::OverStep;
+pub use time_column::{RestoreTime, ShowTime};
+pub use top_n::TopN;
+pub use unnest::Unnest;
 pub use node::{Node, Plan};
 pub use select::Select;
 pub use step::{Bound, Step};
 pub use union::Union;
 pub use window::{Assigner, WindowFunction, WindowStep};
+
+/// Parts of a step's description, with commas between them.
+fn listed(parts: impl IntoIterator<Item = impl ToString>) -> String {
+    parts.into_iter().map(|part| part.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -19,7 +19,10 @@ impl Step for ShowTime {
         format!("show_time({})", self.name)
     }
 
-    fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
+    fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
+        if wanted.usage(&self.name).is_none() {
+            return Ok(Bound::new(stateless(|chunk, _| Ok(chunk)), inputs[0].clone()));
+        }
         let base = inputs[0].time_base()?.clone();
         let mut shape = inputs[0].with_fields([Field::new(&self.name, base.data_type(), false)]);
         shape.timing.iter_mut().for_each(|timing| timing.columns.push(self.name.clone()));
@@ -47,7 +50,8 @@ impl Step for RestoreTime {
     }
 
     fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
-        let (mut shape, index) = (inputs[0].clone(), find_column(&inputs[0].schema, &self.column)?);
+        let (mut shape, index) =
+            (Shape { bounds: None, ..inputs[0].clone() }, find_column(&inputs[0].schema, &self.column)?);
         shape.timing.iter_mut().for_each(|timing| timing.columns = vec![self.column.clone()]);
         let stage = stateless(move |chunk, _| {
             let ticks = arrow_cast::cast(chunk.batch.column(index), &DataType::Int64)?;

@@ -6,6 +6,7 @@ mod errors;
 mod plan;
 mod sinks;
 mod sources;
+mod sql;
 mod table;
 mod user;
 mod values;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     plan::register(module)?;
     sinks::register(module)?;
     sources::register(module)?;
+    sql::register(module)?;
     table::register(module)?;
     user::register(module)?;
     Ok(())

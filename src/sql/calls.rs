@@ -127,7 +127,7 @@ impl Lowering<'_> {
         if !is_aggregate && property.is_none() && !matches!(&name[..], "ROW_NUMBER" | "GROUPING" | "PROCTIME") {
             return self.scalar(&name, function);
         }
-        if let Some(position) = self.forbidden {
+        if let Some(position) = self.forbidden.filter(|_| !(self.may_stamp && name == "PROCTIME")) {
             bail!(Plan, "{name} cannot be used {position}");
         }
         let call = match (&name[..], &function.over) {

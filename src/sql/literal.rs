@@ -72,15 +72,20 @@ pub(super) fn interval(value: &str, first: Option<&DateTimeField>, last: Option<
 }
 
 pub(super) fn span_literal(span: Span) -> Result<Expr> {
+    span_value(span).map(Expr::Literal)
+}
+
+/// An interval as an array of one value.
+pub fn span_value(span: Span) -> Result<ArrayRef> {
     let too_long = |_| Error::Plan(format!("an interval of {span} is too long"));
     Ok(match span.as_nanos() {
         Some(nanos) if nanos % 1_000_000 == 0 => {
-            literal(DurationMillisecondArray::from(vec![i64::try_from(nanos / 1_000_000).map_err(too_long)?]))
+            Arc::new(DurationMillisecondArray::from(vec![i64::try_from(nanos / 1_000_000).map_err(too_long)?]))
         }
-        Some(nanos) => literal(DurationNanosecondArray::from(vec![i64::try_from(nanos).map_err(too_long)?])),
+        Some(nanos) => Arc::new(DurationNanosecondArray::from(vec![i64::try_from(nanos).map_err(too_long)?])),
         None => {
             let months = i32::try_from(span.as_months().unwrap_or_default()).map_err(too_long)?;
-            literal(IntervalYearMonthArray::from(vec![months]))
+            Arc::new(IntervalYearMonthArray::from(vec![months]))
         }
     })
 }

@@ -8,7 +8,7 @@ use super::literal::{self, big_integer, constant, text_literal, truth, unit_name
 use super::scope::Scope;
 use super::text::Text;
 use crate::bail;
-use crate::error::{Error, Result, nearest};
+use crate::error::{Error, Result};
 use crate::expr::{Expr, FLOAT_DIVIDE};
 
 /// How deep an expression's tree may be. A chain of `AND` or `OR` is one level.
@@ -25,13 +25,27 @@ pub(super) struct Lowering<'a> {
     /// Where the expression stands, if such calls are not allowed there.
     pub forbidden: Option<&'static str>,
     pub windows: &'a [ast::NamedWindowDefinition],
+    /// Whether `PROCTIME()` is allowed even where such calls are not.
+    pub may_stamp: bool,
+    /// Names of the select list, for where they may be used.
+    pub aliases: Vec<(String, Expr)>,
     depth: usize,
     parts: usize,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(text: &'a Text, scope: Option<Scope<'a>>, forbidden: Option<&'static str>) -> Self {
-        Self { text, scope, found: Vec::new(), forbidden, windows: &[], depth: 0, parts: 0 }
+        Self {
+            text,
+            scope,
+            found: Vec::new(),
+            forbidden,
+            windows: &[],
+            may_stamp: false,
+            aliases: Vec::new(),
+            depth: 0,
+            parts: 0,
+        }
     }
 
     pub fn lower(&mut self, written: &ast::Expr) -> Result<Expr> {
@@ -99,7 +113,7 @@ impl<'a> Lowering<'a> {
                 negated(matches!(written, IsDistinctFrom(..)), self.call("IS NOT DISTINCT FROM", [&**a, b])?)
             }
             In { expr, target: ast::InTarget::List(choices), negated: not, global: false } => {
-                negated(*not, self.call("IN", std::iter::once(&**expr).chain(choices))?)
+                negated(*not, self.is_in(expr, choices)?)
             }
             Between { expr, negated: not, low, high } => negated(
                 *not,
@@ -144,9 +158,28 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// A placeholder among the choices may stand for any number of them.
+    fn is_in(&mut self, value: &ast::Expr, choices: &[ast::Expr]) -> Result<Expr> {
+        let mut arguments = vec![self.lower(value)?];
+        for choice in choices {
+            if let ast::Expr::Value(ast::ValueWithSpan { value: Value::Placeholder(name), .. }) = choice {
+                let values = self.text.at(choice, self.text.param(name))?;
+                arguments.extend((0..values.len()).map(|index| Expr::Literal(values.slice(index, 1))));
+            } else {
+                arguments.push(self.lower(choice)?);
+            }
+        }
+        if arguments.len() == 1 { Ok(truth(false)) } else { Expr::call("IN", arguments) }
+    }
+
     fn column(&self, table: Option<&str>, name: &Ident) -> Result<Expr> {
         match (&self.scope, table) {
-            (Some(scope), _) => Ok(Expr::column(&scope.find(table, &name.value)?.source)),
+            (Some(scope), _) => {
+                scope.find(table, &name.value).map(|column| Expr::column(&column.source)).or_else(|error| {
+                    let alias = self.aliases.iter().find(|(alias, _)| table.is_none() && *alias == name.value);
+                    alias.map(|(_, value)| value.clone()).ok_or(error)
+                })
+            }
             (None, None) => Ok(Expr::column(&name.value)),
             (None, Some(table)) => bail!(Plan, "a name with a dot in it needs backticks: `{table}.{}`", name.value),
         }
@@ -159,15 +192,10 @@ impl<'a> Lowering<'a> {
             Value::Boolean(value) => Ok(truth(*value)),
             Value::Null => Ok(Expr::null(&DataType::Null)),
             Value::DoubleQuotedString(text) => bail!(Plan, "write text as '{text}', and a column's name as `{text}`"),
-            Value::Placeholder(placeholder) => {
-                let Some(name) = placeholder.strip_prefix(':') else { bail!(Plan, "write a placeholder as :name") };
-                let Some(value) = self.text.params.get(name) else {
-                    let near = nearest(name, self.text.params.keys().map(String::as_str));
-                    let hint = near.map(|near| format!(" Did you mean :{near}?")).unwrap_or_default();
-                    bail!(Plan, "{placeholder} has no value; give one to et.sql as params={{\"{name}\": ...}}.{hint}");
-                };
-                Ok(Expr::Literal(value.clone()))
-            }
+            Value::Placeholder(name) => match self.text.param(name)? {
+                value if value.len() == 1 => Ok(Expr::Literal(value.clone())),
+                _ => bail!(Plan, "{name} is a list, which goes only in IN ({name})"),
+            },
             _ => bail!(Plan, "this kind of constant is not supported: {value}"),
         }
     }

@@ -9,14 +9,15 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Flink;
-use crate::error::{Error, Result};
+use crate::bail;
+use crate::error::{Error, Result, nearest};
 
 /// How deep parentheses and `CASE`s may nest.
 const MAX_NESTING: usize = 50;
 /// How many operators and keywords there may be. The parser chains them into a tree, which is freed recursively.
 const MAX_OPERATORS: usize = 10_000;
 
-/// The values of `:name` placeholders, each an array of one value.
+/// The values of `:name` placeholders, each an array. A list for `IN` may have any length.
 pub type Params = BTreeMap<String, ArrayRef>;
 
 pub(super) struct Text {
@@ -27,6 +28,42 @@ pub(super) struct Text {
 impl Text {
     pub fn new(text: &str, params: Params) -> Self {
         Self { text: text.trim_start_matches('\u{feff}').to_owned(), params }
+    }
+
+    pub fn param(&self, placeholder: &str) -> Result<&ArrayRef> {
+        let Some(name) = placeholder.strip_prefix(':') else { bail!(Plan, "write a placeholder as :name") };
+        let Some(value) = self.params.get(name) else {
+            let near = nearest(name, self.params.keys().map(String::as_str));
+            let hint = near.map(|near| format!(" Did you mean :{near}?")).unwrap_or_default();
+            bail!(Plan, "{placeholder} has no value; give one to et.sql as params={{\"{name}\": ...}}.{hint}");
+        };
+        Ok(value)
+    }
+
+    /// The tokens but spaces and comments, of a text that has been parsed.
+    fn tokens(&self) -> impl Iterator<Item = TokenWithSpan> {
+        let tokens = Tokenizer::new(&Flink, &self.text).tokenize_with_location().unwrap_or_default();
+        tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)))
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        let is = |part: &str| self.tokens().any(|token| matches!(token.token, Token::Word(word) if word.value == part));
+        is(name) || name.split('.').all(is)
+    }
+
+    pub fn on_one_line(&self) -> String {
+        self.tokens().map(|token| token.to_string()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Where the first of `keywords` follows `start`, outside parentheses.
+    pub fn clause_after(&self, start: &impl Place, keywords: &[&str]) -> Location {
+        let (start, mut depth) = (start.place(), 0);
+        let mut rest = self.tokens().skip_while(|token| token.span.start < start);
+        let found = rest.find(|token| {
+            depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            depth <= 0 && keywords.contains(&token.to_string().to_uppercase().as_str())
+        });
+        found.map_or(start, |token| token.span.start)
     }
 
     /// Reads all of the text with `read`.

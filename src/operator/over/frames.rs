@@ -78,7 +78,8 @@ impl Life {
     }
 }
 
-const UNUSED: KeyFrame = KeyFrame { rows: VecDeque::new(), older: 0, newer: NONE, last: (DAWN, DAWN), birth: 0, life: None };
+const UNUSED: KeyFrame =
+    KeyFrame { rows: VecDeque::new(), older: 0, newer: NONE, last: (DAWN, DAWN), birth: 0, life: None };
 
 pub(super) struct Frames {
     pub frame: Frame<i64>,
@@ -177,7 +178,9 @@ impl Frames {
         frame.last = (time, due);
         while match self.frame {
             Frame::Rows(Some(count)) => frame.rows.len() as u64 > count,
-            Frame::Range(Some(length)) => frame.rows.front().is_some_and(|oldest| oldest.0 < time.saturating_sub(length)),
+            Frame::Range(Some(length)) => {
+                frame.rows.front().is_some_and(|oldest| oldest.0 < time.saturating_sub(length))
+            }
             _ => false,
         } {
             frame.drop_oldest(key, slots, log);

@@ -129,7 +129,14 @@ impl Over {
         Ok(())
     }
 
-    fn measure(&mut self, mut block: Chunk, dues: &[i64], keys: &[KeyId], births: &[i64], turn: &mut Turn) -> Result<Chunk> {
+    fn measure(
+        &mut self,
+        mut block: Chunk,
+        dues: &[i64],
+        keys: &[KeyId],
+        births: &[i64],
+        turn: &mut Turn,
+    ) -> Result<Chunk> {
         let mut log = self.log();
         let (mut kept, mut late) = (Vec::with_capacity(block.len()), Vec::new());
         let mut answered = 0;
@@ -214,7 +221,9 @@ impl Operator for Over {
         let (slots, entries): (Vec<_>, Vec<_>) = (self.frames.used_slots(&keys), self.frames.entries(&keys).collect());
         for (index, measure) in self.measures.iter().enumerate() {
             let saved = match measure {
-                Running::Merged(_, accumulators) => RecordBatch::try_from_iter([("state", Arc::new(accumulators.export(&slots)?) as _)])?,
+                Running::Merged(_, accumulators) => {
+                    RecordBatch::try_from_iter([("state", Arc::new(accumulators.export(&slots)?) as _)])?
+                }
                 Running::Distinct(tally) => tally.save(&entries)?,
             };
             state.append(&format!("measure{index}"), saved);
