@@ -1,0 +1,75 @@
+"""Several inputs under one watermark."""
+
+import random
+from datetime import datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+import ebbtide as et
+
+pytestmark = pytest.mark.filterwarnings("ignore::ebbtide.LateRowsWarning")
+
+
+def timed(stream, delay=0):
+    return stream.with_event_time("t", unit="ms", delay=timedelta(milliseconds=delay))
+
+
+def test_bounded_inputs_are_read_from_the_lowest_watermark_the_first_on_a_tie():
+    rng = random.Random(5)
+    for _ in range(30):
+        inputs = [[n + rng.randint(-9, 9) for n in range(rng.randint(1, 40))] for _ in range(3)]
+        order, places, marks = [], [0] * 3, [float("-inf")] * 3
+        while open_inputs := [index for index in range(3) if places[index] < len(inputs[index])]:
+            index = min(open_inputs, key=marks.__getitem__)
+            order.append((index, places[index]))
+            marks[index] = max(marks[index], inputs[index][places[index]])
+            places[index] += 1
+        tables = [
+            pa.table({"t": times, "input": [index] * len(times), "place": range(len(times))})
+            for index, times in enumerate(inputs)
+        ]
+        for size in (1, 7, 100):
+            first, *others = (timed(et.stream(iter(table.to_batches(size)))) for table in tables)
+            assert [(row["input"], row["place"]) for row in first.union(*others)] == order
+
+
+def test_large_inputs_merge_the_same_on_any_number_of_threads():
+    halves = [pa.table({"t": range(start, 1_500_000, 2)}) for start in (0, 1)]
+    counts = timed(et.stream(halves[0])).union(timed(et.stream(halves[1]))).window_all("100s").count()
+    for threads in (1, 3):
+        assert [row["count"] for row in counts.collect(threads=threads)] == [100_000] * 15
+
+
+def test_the_slowest_input_holds_the_watermark():
+    driver = et.Driver(lambda a, b: timed(a).union(timed(b)).window_all("10ms").count())
+    assert driver.push(a=[{"t": 1}, {"t": 50}]) == []
+    assert driver.push(b={"t": 5}) == []
+    assert driver.status().held_back_by == "b"
+    assert [row["count"] for row in driver.push(b={"t": 10})] == [2]
+
+
+def test_columns_match_by_name_and_widen():
+    whole = et.stream(pa.table({"t": pa.array([1], pa.timestamp("ms")), "x": [1]}))
+    fine = et.stream(pa.table({"x": [2.5], "t": pa.array([1500], pa.timestamp("us"))}))
+    union = whole.with_event_time("t", delay=0).union(fine.with_event_time("t", delay=0))
+    assert union.window_all("1s").agg(x=et.sum("x"), t=et.max("t")).select("x", "t").collect().to_list() == [
+        {"x": 3.5, "t": datetime(1970, 1, 1, microsecond=1500)}
+    ]
+
+
+def test_an_input_with_no_rows_and_so_no_columns_changes_nothing():
+    assert list(et.stream(iter([])).union(et.stream([{"x": 1}]))) == [{"x": 1}]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (et.stream([{"t": 1, "y": 1}]), "only some streams of this union have the column"),
+        (et.stream([{"t": 1, "x": "one"}]), "CAST one of them"),
+        (timed(et.stream([{"t": 1, "x": 1}])), "CAST one of them|have a time"),
+    ],
+)
+def test_streams_that_do_not_match_are_refused(other, message):
+    with pytest.raises(et.PlanError, match=message):
+        et.stream([{"t": 1, "x": 1}]).union(other)
