@@ -24,5 +24,7 @@ pub mod runtime;
 
 pub mod sql;
 
+pub mod explore;
+
 #[cfg(feature = "python")]
 mod python;

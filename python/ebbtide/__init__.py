@@ -45,6 +45,7 @@ from ebbtide._sources import read_csv, read_jsonl, read_parquet, read_socket, st
 from ebbtide._sql import sql
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
+from ebbtide._windows import cumulating, global_window, session, sliding, tumbling
 from ebbtide.triggers import Trigger, Verdict
 
 __all__ = [
@@ -74,8 +75,10 @@ __all__ = [
     "collect_list",
     "count",
     "count_distinct",
+    "cumulating",
     "evictors",
     "first",
+    "global_window",
     "last",
     "max",
     "mean",
@@ -85,10 +88,13 @@ __all__ = [
     "read_jsonl",
     "read_parquet",
     "read_socket",
+    "session",
+    "sliding",
     "sql",
     "std",
     "stream",
     "sum",
     "triggers",
+    "tumbling",
     "var",
 ]

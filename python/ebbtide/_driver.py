@@ -1,6 +1,6 @@
 """Stepping a job through time by hand."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +8,7 @@ from ebbtide import _core
 from ebbtide._aside import Aside
 from ebbtide._errors import PlanError
 from ebbtide._result import Result
-from ebbtide._status import Stats, Status
+from ebbtide._status import Stats, Status, status_of
 from ebbtide._stream import Stream
 from ebbtide._types import Duration, OnBadRow, Row
 
@@ -23,6 +23,7 @@ class Driver:
         schema: The types of some or all columns. Otherwise the first rows fix them.
         names: The names of the columns, for rows that are plain tuples.
         on_bad_row: `"raise"`, `"skip"` to keep bad rows in `rejected`, or a function that is given each.
+        snapshot: What `snapshot()` gave for the same job, to carry on from there.
 
     With several inputs, `schema` and `names` may be dicts by the inputs' names.
 
@@ -40,6 +41,7 @@ class Driver:
         schema: Any = None,
         names: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
         on_bad_row: OnBadRow = "raise",
+        snapshot: bytes | None = None,
     ) -> None:
         self._inputs = _parameters(job)
         inputs = [_core.Input(name, self._own(name, names), self._own(name, schema)) for name in self._inputs]
@@ -48,7 +50,8 @@ class Driver:
             raise PlanError(f"a job must return a Stream, such as a window's sum or count, got {type(stream).__name__}")
         self._aside = Aside(on_bad_row)
         self._aside.keeps = True
-        self._driver = _core.Driver(stream._plan, inputs, self._aside.skips_bad_rows)
+        self._driver = _core.Driver(stream._plan, inputs, self._aside.skips_bad_rows, snapshot)
+        self._undelivered: list[Row] = []
 
     def push(self, rows: object = None, /, **by_input: object) -> list[Row]:
         """Feed one dict, or anything that `et.stream` takes. Feed a job of several inputs by their names.
@@ -62,10 +65,10 @@ class Driver:
                 raise PlanError(f"this job has several inputs: name one, as in push({self._inputs[0]}=rows)")
             by_input = {self._inputs[0]: rows, **by_input}
         feeds = [(self._number(name), data) for name, data in by_input.items()]
-        return [row for number, data in feeds for row in self._fired(self._driver.push(number, data))]
+        return self._fired(self._driver.push(number, data) for number, data in feeds)
 
-    def advance_watermark(self, time: datetime | float | str, *, input: str | None = None) -> list[Row]:
-        """Move the watermark of every input, or of the one named, to `time`. It never moves back.
+    def advance_watermark(self, time: datetime | float | str) -> list[Row]:
+        """Move the watermark of every input to `time`. It never moves back.
 
         `time` is a `datetime`, or a value such as the time column holds.
 
@@ -75,7 +78,7 @@ class Driver:
         >>> driver.advance_watermark(datetime(2025, 1, 1, 9, 1))
         [{'count': 5}]
         """
-        return self._fired(self._driver.advance_watermark(time, None if input is None else self._number(input)))
+        return self._fired([self._driver.advance_watermark(time)])
 
     def advance_clock(self, duration: Duration) -> list[Row]:
         """Move processing time on. It starts at the epoch, and nothing else moves it.
@@ -84,7 +87,7 @@ class Driver:
         >>> driver.push(orders), driver.advance_clock("59s"), driver.advance_clock("1s")
         ([], [], [{'count': 5}])
         """
-        return self._fired(self._driver.advance_clock(duration))
+        return self._fired([self._driver.advance_clock(duration)])
 
     def finish(self) -> list[Row]:
         """End the input, which fires the windows that are still open.
@@ -93,7 +96,7 @@ class Driver:
         >>> driver.push(orders), driver.finish()
         ([], [{'count': 5}])
         """
-        return self._fired(self._driver.finish())
+        return self._fired([self._driver.finish()])
 
     @property
     def watermark(self) -> datetime | None:
@@ -141,15 +144,32 @@ class Driver:
         >>> et.Driver(lambda s: s.window_all("1m").count()).status()
         0 rows in, 0 out. No window is open.
         """
-        return Status(*self._driver.status())
+        return status_of(self._driver.standing())
+
+    def snapshot(self) -> bytes:
+        """The job's state, for `Driver(job, snapshot=...)`. It has the counts, but not the late and rejected rows.
+
+        >>> def job(s):
+        ...     return s.window_all("1m").count().select("count")
+        >>> driver = et.Driver(job)
+        >>> driver.push(orders)
+        []
+        >>> et.Driver(job, snapshot=driver.snapshot()).finish()
+        [{'count': 5}]
+        """
+        return self._driver.snapshot()
 
     def __repr__(self) -> str:
         return f"<Driver: {self.status()}>"
 
-    def _fired(self, burst: _core.Burst) -> list[Row]:
-        self._aside.take(burst)
+    def _fired(self, bursts: Iterable[_core.Burst]) -> list[Row]:
+        """If a step raises after it has fired rows, the next step returns them."""
+        for burst in bursts:
+            self._undelivered += burst.rows.to_list()
+            self._aside.take(burst)
         self._aside.warn_of_late_rows(so_far=True)
-        return burst.rows.to_list()
+        fired, self._undelivered = self._undelivered, []
+        return fired
 
     def _set_aside(self) -> Result:
         stats = Stats(*self.status()[:4], 0.0)

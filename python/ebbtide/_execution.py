@@ -7,7 +7,7 @@ from ebbtide import _core
 from ebbtide._aside import Aside
 from ebbtide._errors import PlanError, WatermarkWarning
 from ebbtide._result import Result
-from ebbtide._status import Stats, Status
+from ebbtide._status import Stats, Status, status_of
 from ebbtide._text import warn
 from ebbtide._types import RunOptions
 
@@ -95,11 +95,14 @@ class Execution:
             output.abandon()
         return self.stats()
 
+    def is_finished(self) -> bool:
+        return self._run.is_finished()
+
     def stats(self) -> Stats:
         return Stats(*self._run.counts(), perf_counter() - self._started)
 
     def status(self) -> Status:
-        return Status(*self._run.status())
+        return status_of(self._run.standing())
 
     def so_far(self) -> Callable[[], Result]:
         """Mark what has been kept until now, at a fixed cost. Any thread may then make a `Result` of it."""

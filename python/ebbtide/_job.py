@@ -1,5 +1,6 @@
 """A stream that runs in the background."""
 
+from time import perf_counter
 from typing import Self
 
 from ebbtide._execution import Execution
@@ -8,6 +9,7 @@ from ebbtide._status import Status
 
 _REFRESH_SECONDS = 0.25
 _STOP_SECONDS = 1.0
+_SLOW_STATUS_SECONDS = 0.002
 
 
 class Job:
@@ -27,7 +29,8 @@ class Job:
         from threading import Event, Thread
 
         self._execution = execution
-        self._seen = (execution.status(), execution.so_far())
+        self._results = execution.so_far()
+        self._take_status()
         self._failure: BaseException | None = None
         self._stopping, self._done = Event(), Event()
         self._thread = Thread(target=self._work, name="ebbtide job", daemon=True)
@@ -53,7 +56,7 @@ class Job:
         """
         if self._failure:
             raise self._failure
-        return self._seen[1]()
+        return self._results()
 
     def status(self) -> Status:
         """The counts so far, the watermark, and what the next window is waiting for.
@@ -62,7 +65,7 @@ class Job:
         ...     job.status().rows_late
         0
         """
-        return self._seen[0]
+        return self._status
 
     def wait(self, timeout: float | None = None) -> Result:
         """Wait for the input to end, and give the results. After `timeout` seconds, raise `TimeoutError` and run on.
@@ -89,14 +92,24 @@ class Job:
     def _work(self) -> None:
         try:
             for _ in self._execution.bursts(keep=True):
-                self._seen = (self._execution.status(), self._execution.so_far())
-                if self._stopping.is_set():
+                stopping = self._stopping.is_set()
+                self._results = self._execution.so_far()
+                if stopping or self._execution.is_finished() or perf_counter() >= self._status_due:
+                    self._take_status()
+                if stopping:
                     break
         except BaseException as failure:
             self._failure = failure
         finally:
             del self._execution
             self._done.set()
+
+    def _take_status(self) -> None:
+        """Counting very many open windows is slow, and is then given a tenth of the time at most."""
+        started = perf_counter()
+        self._status = self._execution.status()
+        cost = perf_counter() - started
+        self._status_due = started + 10 * cost if cost > _SLOW_STATUS_SECONDS else 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -111,12 +124,12 @@ class Job:
         return f"{'Finished' if status.ended else 'Running' if self.running else 'Stopped'}. {status}"
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self._seen[1]()!r}"
+        return f"{self._headline()}\n{self._results()!r}"
 
     def _repr_html_(self) -> str:
         from ebbtide._display import html_block, html_note
 
-        return html_block(html_note(self._headline()), self._seen[1]()._repr_html_())
+        return html_block(html_note(self._headline()), self._results()._repr_html_())
 
     def _ipython_display_(self) -> None:
         from threading import Thread

@@ -30,7 +30,7 @@ class Lateness:
     """
 
     def __init__(self, plan: _core.Plan) -> None:
-        self._lags = _core.Lags(Execution(plan.lags(), {}, collecting=True).collect()._table)
+        self._lags = _core.Lags(Execution(_core.Lags.plan(plan), {}, collecting=True).collect()._table)
 
     def delay_for(self, share: float) -> timedelta:
         """The smallest delay such that at least `share` of the rows, from 0 to 1, are no further behind than it.

@@ -67,7 +67,7 @@ class Result:
         >>> timed.collect(on_bad_row="skip").rejected[0]["value"]
         'soon'
         """
-        return Result(_core.Table.concat(self._rejected or [_core.Table.no_bad_rows()]), self._stats)
+        return Result(_core.Table.concat(self._rejected or [_core.no_bad_rows()]), self._stats)
 
     @property
     def schema(self) -> Schema:

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from ebbtide import _core
 from ebbtide._text import counted
 
 
@@ -29,13 +30,14 @@ class Status(NamedTuple):
         open_windows: How many pairs of key and window hold rows.
         held_back_by: The name of the input with the lowest watermark.
         ended: Whether the input has ended.
+        waiting_for: What the next window is waiting for, in words.
 
     >>> driver = et.Driver(lambda s: s.with_event_time("time", delay="5s").window_all("10s").count())
     >>> driver.push(orders[:3])
     []
     >>> driver.status()
-    3 rows in, 0 out. 1 window is open. The next ends at 2025-01-01 09:00:10, and fires when the watermark,
-    now at 2025-01-01 09:00:01.999999, has moved on by 8s.
+    3 rows in, 0 out. 1 window is open. The next ends at 2025-01-01 09:00:10, and waits for the watermark,
+    now at 2025-01-01 09:00:01.999999, to move on by 8s.
     """
 
     rows_in: int
@@ -47,27 +49,31 @@ class Status(NamedTuple):
     open_windows: int
     held_back_by: str | None
     ended: bool
-    to_go: str | None
+    waiting_for: str
 
     def __repr__(self) -> str:
         aside = ((self.rows_late, "late"), (self.rows_rejected, "rejected"))
         counts = [f"{counted(self.rows_in, 'row')} in", f"{self.rows_out:,} out"]
         counts += [f"{count:,} {kind}" for count, kind in aside if count]
-        return f"{', '.join(counts)}. {self._waiting_for()}"
+        return f"{', '.join(counts)}. {self.waiting_for}"
 
-    def _waiting_for(self) -> str:
-        if self.ended:
-            return "The input has ended."
-        if not self.open_windows:
-            return "No window is open."
-        opened = f"{counted(self.open_windows, 'window')} {'is' if self.open_windows == 1 else 'are'} open."
-        if self.next_window_end is None:
-            return f"{opened} None is waiting for the watermark."
-        upcoming = f"{opened} The next ends at {self.next_window_end}"
-        held = f" The watermark is held back by {self.held_back_by}." if self.held_back_by else ""
-        if self.watermark is None:
-            return (
-                f"{upcoming}, but there is no watermark yet: every input needs a row, and a delay in with_event_time."
-                f" Without a delay, only the end of input fires windows.{held}"
-            )
-        return f"{upcoming}, and fires when the watermark, now at {self.watermark}, has moved on by {self.to_go}.{held}"
+
+def status_of(now: _core.Standing) -> Status:
+    windows = (now.watermark, now.next_window_end, now.open_windows, now.held_back_by)
+    return Status(*now.counts, *windows, now.held_back_by is None, _waiting_for(now))
+
+
+def _waiting_for(now: _core.Standing) -> str:
+    if now.held_back_by is None:
+        return "The input has ended."
+    if not now.open_windows:
+        return "No window is open."
+    opened = f"{counted(now.open_windows, 'window')} {'is' if now.open_windows == 1 else 'are'} open."
+    if now.next_window_end is None or (now.watermark and not now.to_go):
+        return f"{opened} None is waiting for the watermark."
+    upcoming = f"{opened} The next ends at {now.next_window_end}"
+    held = f" It is held back by {now.held_back_by}." if now.inputs > 1 else ""
+    if now.watermark is None:
+        advice = "Every input needs a row and a delay; with no delay, only the end of input fires windows."
+        return f"{upcoming}, but there is no watermark yet.{held} {advice}"
+    return f"{upcoming}, and waits for the watermark, now at {now.watermark}, to move on by {now.to_go}.{held}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
 from ebbtide import _core, _grouped
+from ebbtide._errors import PlanError
 from ebbtide._lateness import Lateness
 from ebbtide._runnable import Runnable
 from ebbtide._schema import Schema
@@ -124,7 +125,7 @@ class Stream(Runnable):
         >>> et.stream(orders[:1]).select("uid", cents="money * 100").print()
         +I[ann, 500.0]
         """
-        return Stream(self._plan.select(columns, list(computed.items())))
+        return Stream(self._plan.select(_names("select", columns), list(computed.items()), keep_others=False))
 
     def with_columns(self, **computed: str) -> Stream:
         """Add one column for each SQL expression, or replace the column of that name.
@@ -132,7 +133,7 @@ class Stream(Runnable):
         >>> et.stream(orders[:1]).with_columns(uid="UPPER(uid)", half="money / 2").print()
         +I[2025-01-01T09:00:01, ANN, 5.0, 2.5]
         """
-        return Stream(self._plan.with_columns(list(computed.items())))
+        return Stream(self._plan.select((), list(computed.items()), keep_others=True))
 
     def union(self, *others: Stream) -> Stream:
         """Interleave streams that have the same columns. The watermark is the lowest of theirs.
@@ -156,12 +157,11 @@ class Stream(Runnable):
         """
         if len(columns) == 1 and callable(columns[0]):
             return _grouped.KeyedStream(self._plan.call("key_by", columns[0], schema).key_by(["key"]))
-        names = [column for column in columns if isinstance(column, str)]
-        if len(names) < len(columns):
-            raise TypeError(f"key_by takes column names, as in key_by('uid', 'pid'), or one function, got {columns!r}")
         if schema is not None:
             raise TypeError("key_by takes schema= only with a function")
-        return _grouped.KeyedStream(self._plan.key_by(names))
+        if not columns:
+            raise PlanError("key_by needs a column; for windows over all rows, use window_all")
+        return _grouped.KeyedStream(self._plan.key_by(_names("key_by", columns)))
 
     def window_all(self, window: _core.Assigner | Duration) -> WindowedStream:
         """Group all rows into windows, with no key. A duration is short for `et.tumbling(duration)`.
@@ -227,6 +227,13 @@ class Stream(Runnable):
         def __getattr__(self, name: str) -> object:
             advice = f": {_INSTEAD[name]}" if name in _INSTEAD else ""
             raise AttributeError(f"a Stream has no '{name}'{advice}", name=name, obj=self)
+
+
+def _names(call: str, columns: tuple[Any, ...]) -> tuple[str, ...]:
+    for column in columns:
+        if not isinstance(column, str):
+            raise PlanError(f"{call} takes the names of columns, as in {call}('a', 'b'), got {column!r}")
+    return columns
 
 
 _INSTEAD = {

@@ -1,5 +1,6 @@
 //! Steps joined into a job.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::Step;
@@ -61,6 +62,12 @@ impl Plan {
 
     pub fn node(&self) -> &Node {
         &self.0.node
+    }
+
+    /// The last step, if it is an `S`.
+    pub fn last_step<S: Step>(&self) -> Option<&S> {
+        let Node::Step { step, .. } = self.node() else { return None };
+        (step.as_ref() as &dyn Any).downcast_ref()
     }
 
     /// `None` if only running will tell.

@@ -68,7 +68,7 @@ impl Assigner {
         }
     }
 
-    fn has_bounds(&self) -> bool {
+    pub fn has_bounds(&self) -> bool {
         matches!(self, Self::Aligned(_) | Self::Session(_) | Self::SessionBy(_))
     }
 
@@ -115,7 +115,7 @@ impl WindowStep {
         if let WindowFunction::Aggregates(calls) = &self.function { calls } else { &[] }
     }
 
-    fn can_refire(&self) -> bool {
+    pub fn can_refire(&self) -> bool {
         self.trigger.is_some() || !self.allowed_lateness.is_zero()
     }
 

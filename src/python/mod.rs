@@ -1,9 +1,14 @@
 //! The extension module `ebbtide._core`: the only code that names PyO3.
 
 mod aggregate;
+mod burst;
+mod driver;
 mod duration;
 mod errors;
+mod explore;
+mod grouping;
 mod plan;
+mod run;
 mod sinks;
 mod sources;
 mod sql;
@@ -21,8 +26,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     aggregate::register(module)?;
+    burst::register(module)?;
+    driver::register(module)?;
     duration::register(module)?;
+    explore::register(module)?;
+    grouping::register(module)?;
     plan::register(module)?;
+    run::register(module)?;
     sinks::register(module)?;
     sources::register(module)?;
     sql::register(module)?;

@@ -16,10 +16,9 @@ _MOST_LATE_ROWS = 1_000
 
 def draw(grouping: _core.Grouping, given: Axes | None) -> Axes:
     arrow, numpy = frame.library("pyarrow"), frame.library("numpy")
-    trace = grouping.trace()
-    run = Execution(trace.plan, {}, collecting=True)
-    result = run.collect(warn=False)
-    rows, windows, late = arrow.table(trace.sample()), arrow.table(result), arrow.table(result.late)
+    trace = _core.Trace(grouping)
+    result = Execution(trace.plan, {}, collecting=True).collect(warn=False)
+    rows, windows, late = arrow.table(trace.sample()), arrow.table(result.latest()), arrow.table(result.late)
     arrivals, marks = rows["arrival"].to_numpy(), rows["watermark"].to_numpy()
 
     ax = frame.axes(given)
@@ -36,7 +35,7 @@ def draw(grouping: _core.Grouping, given: Axes | None) -> Axes:
         drawn["watermark"] = ax.step(arrivals, marks, where="post", color=frame.ORANGE, linewidth=1.8, zorder=5)[0]
     if len(windows) > _MOST_WINDOWS:
         left_out.append(f"{len(windows):,} windows not drawn")
-    elif len(windows) and "window_start" in windows.column_names:
+    elif len(windows):
         drawn["window, from its first\nrow until it fires"] = _draw_windows(ax, windows, arrivals, marks, trace.rows)
 
     frame.show_times(ax.yaxis, rows["time"].type.tz)
@@ -50,8 +49,7 @@ def draw(grouping: _core.Grouping, given: Axes | None) -> Axes:
 
 def _draw_windows(ax: Axes, windows: Any, arrivals: Any, marks: Any, last: int) -> Any:
     numpy = frame.library("numpy")
-    boxes = windows.group_by(["window_start", "window_end"]).aggregate([("opened", "min")])
-    starts, ends, opened = (boxes[name].to_numpy() for name in ("window_start", "window_end", "opened_min"))
+    starts, ends, opened = (windows[name].to_numpy() for name in ("window_start", "window_end", "opened"))
     # As integers, the watermarks that are missing come before all others.
     reached = numpy.searchsorted(marks.astype("int64"), ends.astype("int64") - 1)
     fired = numpy.maximum(numpy.append(arrivals, last + 1)[reached], opened)

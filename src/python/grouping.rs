@@ -1,0 +1,128 @@
+//! A window step that is built up call by call, and the kinds of window.
+
+use pyo3::prelude::*;
+
+use super::aggregate::PyAggregate;
+use super::plan::PyPlan;
+use crate::aggregate::Call;
+use crate::bail;
+use crate::error::Result;
+use crate::expr::Expr;
+use crate::flow::find_column;
+use crate::plan::{Assigner, Plan, Step, WindowFunction, WindowStep};
+use crate::runtime::explain;
+use crate::sql::parse_aggregate;
+use crate::time::Span;
+use crate::window::Alignment;
+
+/// A window step that has no function yet, and its input.
+#[pyclass(name = "Grouping", module = "ebbtide._core", frozen)]
+pub struct PyGrouping {
+    pub input: Plan,
+    pub step: WindowStep,
+}
+
+impl PyGrouping {
+    pub fn new(input: &Plan, keys: Vec<String>) -> Result<Self> {
+        if let Some(shape) = input.shape() {
+            keys.iter().try_for_each(|key| find_column(&shape.schema, key).map(drop))?;
+        }
+        let keys = keys.into_iter().map(|key| (key.clone(), Expr::column(key))).collect();
+        let step = WindowStep::new(keys, Assigner::Running, WindowFunction::Aggregates(Vec::new()));
+        Ok(Self { input: input.clone(), step })
+    }
+
+    /// A copy with `change` made, if its options can go together.
+    pub fn with(&self, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
+        let mut step = self.step.clone();
+        change(&mut step);
+        step.check_options()?;
+        Ok(Self { input: self.input.clone(), step })
+    }
+
+    pub fn finish(&self, function: WindowFunction) -> Result<PyPlan> {
+        self.input.then(WindowStep { function, ..self.step.clone() }).map(PyPlan)
+    }
+}
+
+#[pymethods]
+impl PyGrouping {
+    fn window(&self, assigner: &PyAssigner) -> Result<Self> {
+        self.with(|step| step.assigner = assigner.0.clone())
+    }
+
+    fn count_window(&self, size: u64, every: Option<u64>, partial: bool) -> Result<Self> {
+        self.with(|step| step.assigner = Assigner::Count { size, every, partial })
+    }
+
+    fn allowed_lateness(&self, duration: Span) -> Result<Self> {
+        self.with(|step| step.allowed_lateness = duration)
+    }
+
+    fn fill_empty(&self) -> Result<Self> {
+        self.with(|step| step.fill_empty = true)
+    }
+
+    fn aggregate(&self, named: Vec<(String, Bound<PyAny>)>) -> Result<PyPlan> {
+        if named.is_empty() {
+            bail!(Plan, "agg() needs at least one aggregate, as in agg(total=et.sum(\"money\"))");
+        }
+        let call = |(name, value): (String, Bound<PyAny>)| match (value.cast::<PyAggregate>(), value.extract::<&str>())
+        {
+            (Ok(aggregate), _) => Ok(Call { name, ..aggregate.get().0.clone() }),
+            (_, Ok(text)) => parse_aggregate(&name, text),
+            _ => bail!(Plan, "{name}= takes an aggregate such as et.sum(\"money\") or \"SUM(money)\", got {value:?}"),
+        };
+        self.finish(WindowFunction::Aggregates(named.into_iter().map(call).collect::<Result<_>>()?))
+    }
+
+    fn explain(&self) -> String {
+        format!("{}\nthen {}", explain(&self.input), self.step.describe().trim_end_matches(".agg()"))
+    }
+}
+
+#[pyclass(name = "Assigner", module = "ebbtide._core", frozen)]
+pub struct PyAssigner(pub Assigner);
+
+impl PyAssigner {
+    fn checked(assigner: Assigner) -> Result<Self> {
+        assigner.check().map(|()| Self(assigner))
+    }
+}
+
+#[pymethods]
+impl PyAssigner {
+    #[staticmethod]
+    fn tumbling(size: Span, offset: Span) -> Result<Self> {
+        Self::checked(Assigner::Aligned(Alignment::Tumbling { size, offset }))
+    }
+
+    #[staticmethod]
+    fn sliding(size: Span, every: Span, offset: Span) -> Result<Self> {
+        Self::checked(Assigner::Aligned(Alignment::Sliding { size, every, offset }))
+    }
+
+    #[staticmethod]
+    fn cumulating(size: Span, every: Span, offset: Span) -> Result<Self> {
+        Self::checked(Assigner::Aligned(Alignment::Cumulating { size, every, offset }))
+    }
+
+    #[staticmethod]
+    fn session(gap: Span) -> Result<Self> {
+        Self::checked(Assigner::Session(gap))
+    }
+
+    #[staticmethod]
+    fn global_window() -> Self {
+        Self(Assigner::Global)
+    }
+
+    fn __repr__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyGrouping>()?;
+    module.add_class::<PyAssigner>()
+}
