@@ -38,7 +38,7 @@ def table_of(rows, batch_rows):
     return pa.Table.from_batches(table.to_batches(batch_rows))
 
 
-def job(rule, stream):
+def windows_of(rule, stream):
     if rule.kind == "session":
         window = et.session(rule.size * MS)
     else:
@@ -46,7 +46,11 @@ def job(rule, stream):
         window = getattr(et, rule.kind)(rule.size * MS, offset=rule.offset * MS, **every)
     delay = None if rule.delay is None else rule.delay * MS
     windowed = stream.with_event_time("time", unit="ms", delay=delay, strict=rule.strict).key_by("key").window(window)
-    windowed = windowed.allowed_lateness(rule.lateness * MS)
+    return windowed.allowed_lateness(rule.lateness * MS)
+
+
+def job(rule, stream):
+    windowed = windows_of(rule, stream)
     return windowed.agg(n=et.count(), total=et.sum("value"), least=et.min("value"), most=et.max("value"))
 
 

@@ -41,7 +41,7 @@ class Trigger:
         return Verdict.CONTINUE
 
     def on_event_time(self, time: datetime, window: Window, context: TriggerContext) -> Verdict:
-        """The watermark has reached a timer that was set for `time`."""
+        """The watermark has reached a timer that was set for `time`, or the time at which `window` expires."""
         return Verdict.CONTINUE
 
     def on_processing_time(self, time: datetime, window: Window, context: TriggerContext) -> Verdict:

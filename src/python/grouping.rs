@@ -1,9 +1,12 @@
 //! A window step that is built up call by call, and the kinds of window.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 
 use super::aggregate::PyAggregate;
 use super::plan::PyPlan;
+use super::user;
 use crate::aggregate::Call;
 use crate::bail;
 use crate::error::Result;
@@ -59,6 +62,26 @@ impl PyGrouping {
         self.with(|step| step.allowed_lateness = duration)
     }
 
+    fn on_late(&self, function: &Bound<PyAny>) -> Result<Self> {
+        let on_late = user::on_late(function)?;
+        self.with(|step| step.on_late = Some(on_late))
+    }
+
+    fn trigger(&self, trigger: &Bound<PyAny>) -> Result<Self> {
+        let trigger = user::trigger_of(trigger)?;
+        self.with(|step| step.trigger = Some(trigger))
+    }
+
+    fn evictor(&self, evictor: &Bound<PyAny>) -> Result<Self> {
+        let evictor = user::evictor_of(evictor)?;
+        self.with(|step| step.evictor = Some(evictor))
+    }
+
+    /// `method` is `reduce`, `aggregate`, `apply` or `process`.
+    fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<PyPlan> {
+        self.finish(WindowFunction::User(Arc::new(user::PyFunction::new(method, function, schema)?)))
+    }
+
     fn fill_empty(&self) -> Result<Self> {
         self.with(|step| step.fill_empty = true)
     }
@@ -108,8 +131,12 @@ impl PyAssigner {
     }
 
     #[staticmethod]
-    fn session(gap: Span) -> Result<Self> {
-        Self::checked(Assigner::Session(gap))
+    fn session(gap: &Bound<PyAny>) -> Result<Self> {
+        Self::checked(if gap.is_callable() {
+            Assigner::SessionBy(user::gaps(gap)?)
+        } else {
+            Assigner::Session(gap.extract()?)
+        })
     }
 
     #[staticmethod]

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::grouping::PyGrouping;
 use super::table::PyTable;
+use super::user::{BatchStep, RowStep};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::plan::{EventTime, Filter, MaxAhead, Plan, ProcessingTime, Select, Step, Union};
@@ -60,6 +61,15 @@ impl PyPlan {
         let named = columns.into_iter().map(|name| Ok((name.clone(), Expr::column(name))));
         let computed = computed.into_iter().map(|(name, text)| Ok((name, parse_expr(&text)?)));
         self.then(Select { columns: named.chain(computed).collect::<Result<_>>()?, keep_others })
+    }
+
+    /// `method` is `map`, `flat_map`, `filter` or `key_by`.
+    fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<Self> {
+        self.then(RowStep::new(method, function, schema)?)
+    }
+
+    fn map_batches(&self, function: &Bound<PyAny>) -> Result<Self> {
+        self.then(BatchStep::new(function)?)
     }
 
     fn union(&self, others: Vec<PyRef<Self>>) -> Result<Self> {

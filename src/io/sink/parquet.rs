@@ -14,6 +14,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::Sink;
 use crate::error::{Error, Result};
+use crate::io::conform;
 use crate::io::parallel;
 
 /// The rows of a row group. Each thread encodes one at a time.
@@ -77,7 +78,10 @@ impl ParquetSink {
 
 impl Sink for ParquetSink {
     fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
-        self.waiting.extend_from_slice(batches);
+        // A user's function may widen its results, which a file that has begun cannot follow.
+        for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+            self.waiting.push(conform(batch.clone(), &self.schema, false)?);
+        }
         self.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         if self.rows >= ROWS * self.threads { self.drain(false) } else { Ok(()) }
     }

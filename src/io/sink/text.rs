@@ -11,6 +11,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::{Sink, Style};
+use crate::bail;
 use crate::error::Result;
 use crate::io::parallel;
 
@@ -35,6 +36,7 @@ pub fn lines(batch: &RecordBatch, style: Style, out: &mut Vec<u8>) -> Result<()>
 
 pub struct TextSink {
     file: File,
+    schema: SchemaRef,
     style: Style,
     gzip: bool,
     threads: usize,
@@ -48,7 +50,7 @@ impl TextSink {
             header.push(if number < schema.fields().len() { b',' } else { b'\n' });
         }
         file.write_all(&packed(header, gzip)?)?;
-        Ok(Self { file, style, gzip, threads })
+        Ok(Self { file, schema: schema.clone(), style, gzip, threads })
     }
 }
 
@@ -64,6 +66,15 @@ fn packed(text: Vec<u8>, gzip: bool) -> Result<Vec<u8>> {
 
 impl Sink for TextSink {
     fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let fields = batches.iter().flat_map(|batch| batch.schema_ref().fields().iter().enumerate());
+        let headed = |place: usize, name: &String| self.schema.fields().get(place).is_some_and(|it| it.name() == name);
+        if let Some((_, new)) = fields.filter(|_| self.style != Style::Json).find(|(at, it)| !headed(*at, it.name())) {
+            bail!(
+                Data,
+                "the column '{}' first appears after the header was written; declare it with schema=",
+                new.name()
+            );
+        }
         let rows = (CELLS / batches.first().map_or(1, RecordBatch::num_columns).max(1)).max(1);
         // The next piece to write, and those that were ready before their turn.
         let order = Mutex::new((0, BTreeMap::new()));
