@@ -41,7 +41,7 @@ from ebbtide._job import Job
 from ebbtide._lateness import Lateness
 from ebbtide._result import Result
 from ebbtide._schema import Schema
-from ebbtide._sources import read_csv, read_jsonl, read_parquet, read_socket, stream
+from ebbtide._sources import read_csv, read_jsonl, read_kafka, read_parquet, read_socket, stream
 from ebbtide._sql import sql
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
@@ -86,6 +86,7 @@ __all__ = [
     "quantile",
     "read_csv",
     "read_jsonl",
+    "read_kafka",
     "read_parquet",
     "read_socket",
     "session",

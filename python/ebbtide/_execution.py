@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
+from typing import Protocol
 
 from ebbtide import _core
 from ebbtide._aside import Aside
@@ -15,6 +16,14 @@ __tracebackhide__ = True
 
 _QUIET_SECONDS = 2.0
 _OPTIONS = frozenset(("threads", "progress", "on_bad_row"))
+
+
+class Output(Protocol):
+    """Where a run's results are written. `abandon` ends it, unless `finish` has."""
+
+    def write(self, table: _core.Table) -> None: ...
+    def finish(self, empty: _core.Table, /) -> None: ...
+    def abandon(self) -> None: ...
 
 
 class Execution:
@@ -75,7 +84,7 @@ class Execution:
             self._aside.warn_of_late_rows()
         return self.so_far()()
 
-    def write(self, create: Callable[[bool], _core.Output]) -> Stats:
+    def write(self, create: Callable[[bool], Output]) -> Stats:
         """Run into an output. `create` makes it, given whether the run is live."""
         output = create(self._run.live)
         try:

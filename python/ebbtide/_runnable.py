@@ -1,8 +1,8 @@
 """The ways to run a stream."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from os.path import expanduser
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ebbtide import _core
 from ebbtide._errors import optional
@@ -91,6 +91,25 @@ class Runnable:
         On a live stream `path` is a new or empty folder, which gains at most one file a second as windows fire.
         """
         return self._write(path, _core.FileFormat.parquet(), options)
+
+    def write_kafka(
+        self,
+        brokers: str | list[str],
+        topic: str,
+        *,
+        key: str | None = None,
+        config: Mapping[str, Any] | None = None,
+        **options: Unpack[RunOptions],
+    ) -> Stats:
+        """Send each result to a Kafka topic as a JSON object, as its window fires.
+
+        `key` names a column to use as the message's key. `config` holds settings of confluent-kafka. A result that
+        cannot be delivered fails the run.
+        """
+        from ebbtide._kafka import Cluster, Publisher
+
+        cluster = Cluster(brokers, topic, config)
+        return Execution(self._plan, options, unattended=True).write(lambda _live: Publisher(cluster, key))
 
     def _write(self, path: Path, format: _core.FileFormat, options: RunOptions) -> Stats:
         # Starting again would hand the same bad rows to a function twice.

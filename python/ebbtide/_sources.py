@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Protocol
 
 from ebbtide import _core
@@ -98,6 +99,44 @@ def read_socket(
         raise PlanError(f"port must be a whole number from 1 to 65535, got {port!r}")
     text = _core.Text(format, _names(names), schema, _words("null_values", null_values))
     return Stream(_core.read_socket(host, port, text))
+
+
+def read_kafka(
+    brokers: str | list[str],
+    topic: str,
+    *,
+    names: Sequence[str] | None = None,
+    schema: Types | None = None,
+    format: Format = "jsonl",
+    start: Literal["earliest", "latest"] = "earliest",
+    until: Literal["latest"] | None = None,
+    config: Mapping[str, Any] | None = None,
+) -> Stream:
+    """Read a Kafka topic, a row from each message. Each partition has a watermark of its own.
+
+    Args:
+        brokers: Such as `"localhost:9092"`.
+        topic: Every partition of it is read, those added later included.
+        names: The names of the columns of CSV messages. The default is those of `schema`.
+        schema: The types of some or all columns, as for `read_socket`.
+        format: `"jsonl"` for a JSON object, `"csv"` for a line of CSV, or `"text"` for one column called `line`.
+        start: Where to begin when there is no checkpoint.
+        until: With `"latest"` the stream ends where the topic ended when the run began. Otherwise it is live.
+        config: Settings of confluent-kafka, such as those for TLS and SASL.
+    """
+    from ebbtide._kafka import Cluster, Subscription
+
+    if start not in ("earliest", "latest") or until not in ("latest", None):
+        raise PlanError(
+            f"start must be 'earliest' or 'latest', and until 'latest' or None, got {start!r} and {until!r}"
+        )
+    if format == "csv" and names is None:
+        if not (names := list(getattr(schema, "names", schema) or ())):
+            raise PlanError("messages have no header, so format='csv' needs names=[...]")
+    cluster = Cluster(brokers, topic, config)
+    call = f"read_kafka({topic!r}, format={format!r}, start={start!r}, until={until!r})"
+    text = _core.Text(format, _names(names), schema, None)
+    return Stream(_core.read_kafka(partial(Subscription, cluster, start), cluster.name, call, text, bool(until)))
 
 
 def _paths(paths: Paths) -> list[str]:

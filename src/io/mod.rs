@@ -13,9 +13,9 @@ mod text;
 pub use conform::{conform, convert};
 pub use parquet::Parquet;
 pub use paths::Paths;
-pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source};
+pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source, lost_since_checkpoint};
 pub use table::Table;
-pub use text::{Format, Socket, TextFiles, TextOptions};
+pub use text::{Client, Consumer, Format, Socket, Standing, TextFiles, TextOptions, Topic};
 
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
 use crate::error::Result;
-use crate::flow::{BadRow, Needs, Origin, State};
+use crate::flow::{BadRow, Needs, Origin, Partitions, State};
 
 /// A description of where rows come from. Each run opens it afresh.
 pub trait Source: Send + Sync + 'static {
@@ -61,6 +61,11 @@ pub trait Reader: Send {
     /// The place just after the last morsel, and all else needed to read on from there.
     fn position(&self) -> Result<State>;
 
+    /// How its partitions stand after the last poll, if each has a watermark of its own.
+    fn partitions(&self) -> Option<Partitions> {
+        None
+    }
+
     /// What the user should be told as the run starts, such as that rows since a checkpoint cannot be read again.
     fn notice(&self) -> Option<String> {
         None
@@ -96,4 +101,9 @@ impl Decoded {
     pub fn whole(batch: RecordBatch, origin: Origin) -> Self {
         Self { batch, origin, rejected: Vec::new() }
     }
+}
+
+/// The [`Reader::notice`] of a source that resumes, and cannot go back.
+pub fn lost_since_checkpoint(name: &str) -> String {
+    format!("{name} cannot be read again, so any rows that it gave after the checkpoint was taken are in no result")
 }

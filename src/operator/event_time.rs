@@ -1,5 +1,6 @@
 //! Gives rows their event time, and makes the watermark follow it.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use arrow_array::ArrayRef;
@@ -27,13 +28,13 @@ pub struct Timestamps {
 /// Times are read on any thread. Only the running maximum is taken in order, and that from one number a chunk.
 pub struct EventTimeStage {
     timestamps: Timestamps,
-    /// The watermark, and what it was after the last row.
-    marks: Turnstile<(i64, i64)>,
+    /// The watermark, what it was after the last row, and each partition's own.
+    marks: Turnstile<(i64, i64, BTreeMap<u32, i64>)>,
 }
 
 impl EventTimeStage {
     pub fn new(timestamps: Timestamps) -> Self {
-        Self { timestamps, marks: Turnstile::new((DAWN, DAWN)) }
+        Self { timestamps, marks: Turnstile::new((DAWN, DAWN, BTreeMap::new())) }
     }
 }
 
@@ -105,7 +106,8 @@ impl Stage for EventTimeStage {
         let stamped = inputs.into_iter().flatten().map(|chunk| this.stamp(chunk, turn)).collect::<Result<Vec<_>>>()?;
         let forced =
             turn.forced.iter().try_fold(DAWN, |latest, time| this.tick_of(time).map(|tick| tick.max(latest)))?;
-        self.marks.pass(turn, |(mark, after_rows), turn| {
+        self.marks.pass(turn, |(mark, after_rows, lanes), turn| {
+            let partitions = turn.partitions.take().unwrap_or_default();
             let idle_after = |silence: Duration| this.idle.is_some_and(|idle| silence >= idle);
             *mark = forced.max(*mark);
             if idle_after(turn.all_silent_for) && *after_rows > DAWN {
@@ -113,11 +115,29 @@ impl Stage for EventTimeStage {
             }
             let marked = stamped.into_iter().map(|(chunk, newest)| {
                 let start = *mark;
-                *mark = this.lag.map_or(start, |lag| newest.saturating_sub(lag).max(start));
-                *after_rows = if chunk.is_empty() { *after_rows } else { *mark };
+                // Rows raise their partition's watermark, which counts only as far as the other partitions have come.
+                let current = partitions.current.filter(|_| !chunk.is_empty());
+                let others =
+                    partitions.open.iter().filter(|(id, silence)| Some(*id) != current && !idle_after(*silence));
+                let others = others.map(|(id, _)| lanes.get(id).copied().unwrap_or(DAWN)).min();
+                let from = current.map_or(start, |id| lanes.get(&id).copied().unwrap_or(DAWN));
+                let own = this.lag.map_or(from, |lag| newest.saturating_sub(lag).max(from));
+                lanes.extend(current.map(|id| (id, own)));
+                *mark = start.max(match others {
+                    Some(others) if current.is_some() => own.min(others),
+                    Some(others) => others,
+                    None if current.is_some() => own,
+                    None => lanes.values().copied().fold(own, i64::max),
+                });
+                *after_rows = if chunk.is_empty() { *after_rows } else { own.max(*mark).max(*after_rows) };
                 *mark = if chunk.marks.end() == END { END } else { *mark };
                 let marks = match this.lag.filter(|_| !chunk.is_empty()) {
-                    Some(lag) => Marks::trailing(start, chunk.times.clone(), lag, *mark),
+                    Some(lag) if others.is_some_and(|others| others < own) => {
+                        let limit = *mark;
+                        Marks::trailing(from.max(start), chunk.times.clone(), lag, limit)
+                            .map(chunk.len(), |met| met.min(limit))
+                    }
+                    Some(lag) => Marks::trailing(from.max(start), chunk.times.clone(), lag, *mark),
                     None => Marks::level(start, *mark),
                 };
                 Chunk { marks, idle: idle_after(turn.silent_for), ..chunk }
@@ -128,13 +148,15 @@ impl Stage for EventTimeStage {
 
     fn save(&self) -> Result<State> {
         let mut state = State::default();
-        state.set("watermark", &self.marks.peek().0)?;
+        let (mark, _, lanes) = &*self.marks.peek();
+        state.set("watermark", mark)?;
+        state.set("partitions", lanes)?;
         Ok(state)
     }
 
     fn load(&self, state: &State) -> Result<()> {
         let mark = state.get("watermark")?;
-        *self.marks.peek() = (mark, mark);
+        *self.marks.peek() = (mark, mark, state.get("partitions")?);
         Ok(())
     }
 }

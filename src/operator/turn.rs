@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow_array::{ArrayRef, RecordBatch};
 
 use crate::error::{Error, Result};
-use crate::flow::{BadRow, Chunk};
+use crate::flow::{BadRow, Chunk, Partitions};
 
 /// What every stage knows of the present pass, and where it leaves the rows that it turns away.
 #[derive(Default)]
@@ -27,6 +27,8 @@ pub struct Turn {
     /// For how long the sources of the present step have been silent, and all of the job's.
     pub silent_for: Duration,
     pub all_silent_for: Duration,
+    /// The partitions that the present step's rows come from, until a step has given them a watermark.
+    pub partitions: Option<Partitions>,
     /// Times that the watermark is moved to by hand, one to an array.
     pub forced: Vec<ArrayRef>,
     pub bad_rows: BadRows,

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Step;
+use super::{EventTime, ProcessingTime, Step};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Needs, Shape};
@@ -93,6 +93,17 @@ impl Plan {
         let mut nodes = Vec::new();
         visit(self, &mut nodes);
         nodes
+    }
+
+    /// Whether some step gives the rows a time, even if their columns are not known yet.
+    pub fn declares_time(&self) -> bool {
+        self.nodes().iter().any(|(plan, _)| match plan.node() {
+            Node::Step { step, .. } => {
+                let step: &dyn Any = step.as_ref();
+                step.is::<EventTime>() || step.is::<ProcessingTime>()
+            }
+            _ => false,
+        })
     }
 
     pub fn is(&self, other: &Self) -> bool {

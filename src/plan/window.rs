@@ -352,7 +352,7 @@ impl Step for WindowStep {
 
     fn needs(&self, _input: usize, _wanted: &Needs) -> Needs {
         let mut needs = Needs { all: self.calls_user(), ..Needs::default() };
-        self.keys.iter().for_each(|(_, key)| key.needs(&mut needs, Usage::Any));
+        self.keys.iter().for_each(|(_, key)| key.needs(&mut needs, Usage::Key));
         self.calls().iter().for_each(|call| call.needs(&mut needs));
         needs
     }

@@ -7,6 +7,7 @@ mod duration;
 mod errors;
 mod explore;
 mod grouping;
+mod kafka;
 mod plan;
 mod run;
 mod sinks;
@@ -31,6 +32,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     duration::register(module)?;
     explore::register(module)?;
     grouping::register(module)?;
+    kafka::register(module)?;
     plan::register(module)?;
     run::register(module)?;
     sinks::register(module)?;

@@ -105,7 +105,7 @@ impl<'a> Burst<'a> {
         if !goes_on || matches!(next, Err(_) | Ok(Next::End(_))) {
             head.limit = Limit::Reached;
         }
-        let fed = if head.inputs.paced { Vec::new() } else { head.inputs.silences(self.job) };
+        let fed = head.inputs.silences(self.job);
         let all_silent_for = fed.iter().map(|fed| fed.silence).min().unwrap_or_default();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
         let turn = self.pattern.like(number, thread, now, all_silent_for);

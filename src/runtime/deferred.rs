@@ -58,10 +58,11 @@ struct Nested {
 
 impl Stage for Nested {
     fn run(&self, mut inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
-        let fed = self
-            .tables
-            .iter()
-            .map(|&table| Fed { chunks: std::mem::take(&mut inputs[table]), silence: turn.silent_for });
+        let fed = self.tables.iter().map(|&table| Fed {
+            chunks: std::mem::take(&mut inputs[table]),
+            silence: turn.silent_for,
+            partitions: None,
+        });
         self.pipeline.run(fed.collect(), turn)
     }
 

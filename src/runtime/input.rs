@@ -28,6 +28,8 @@ struct Watch {
     /// When it last gave rows.
     heard: Instant,
     warned: bool,
+    /// Its watermark, and since when that has stood.
+    mark: (i128, Instant),
 }
 
 pub enum Next {
@@ -39,7 +41,10 @@ pub enum Next {
 
 impl Inputs {
     pub fn new(readers: Vec<Box<dyn Reader>>, paced: bool) -> Self {
-        let watches = vec![Watch { silent: None, heard: Instant::now(), warned: false }; readers.len()];
+        let watches = vec![
+            Watch { silent: None, heard: Instant::now(), warned: false, mark: (0, Instant::now()) };
+            readers.len()
+        ];
         Self { readers, paced, watches, last: 0 }
     }
 
@@ -67,10 +72,35 @@ impl Inputs {
     /// For each source, no chunks yet and how long it has been silent. One that has ended counts as silent for good.
     pub fn silences(&self, job: &Job) -> Vec<Fed> {
         let silence = |(source, watch): (usize, &Watch)| match job.has_ended(source) {
+            _ if self.paced => Duration::ZERO,
             true => Duration::MAX,
             false => watch.silent.map_or(Duration::ZERO, |since| since.elapsed()),
         };
-        self.watches.iter().enumerate().map(silence).map(|silence| Fed { chunks: Vec::new(), silence }).collect()
+        let fed = |(silence, reader): (_, &Box<dyn Reader>)| Fed {
+            chunks: Vec::new(),
+            silence,
+            partitions: reader.partitions(),
+        };
+        self.watches.iter().enumerate().map(silence).zip(&self.readers).map(fed).collect()
+    }
+
+    /// A warning, once for each input, when a silent partition has long kept its watermark still.
+    pub fn partition_notice(&mut self, job: &Job) -> Option<String> {
+        self.readers.iter().zip(&mut self.watches).enumerate().find_map(|(source, (reader, watch))| {
+            let (open, mark) = (reader.partitions()?.open, job.pipeline.watermark_of(source));
+            if mark != watch.mark.0 {
+                watch.mark = (mark, Instant::now());
+            }
+            let (partition, silence) = open.into_iter().max_by_key(|(_, silence)| *silence)?;
+            let holds = silence.min(watch.mark.1.elapsed()) >= HOLDING && watch.heard.elapsed() < HOLDING;
+            (holds && job.watermark().is_some() && !std::mem::replace(&mut watch.warned, true)).then(|| {
+                let (name, seconds) = (job.sources[source].name(), HOLDING.as_secs());
+                format!(
+                    "partition {partition} of {name} has sent nothing for {seconds} s and holds the watermark back, \
+                     so no window can fire; to go on without it, pass idle= to with_event_time()"
+                )
+            })
+        })
     }
 
     /// A warning, once for each input, when it has long kept windows from firing that others' rows have passed.

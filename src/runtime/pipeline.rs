@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::part::Part;
 use crate::error::Result;
-use crate::flow::{Chunk, Needs, State, Usage};
+use crate::flow::{Chunk, Needs, Partitions, State, Usage};
 use crate::operator::{Outlook, Turn};
 use crate::plan::{EventTime, Node, Plan, WindowStep};
 
@@ -24,6 +24,7 @@ pub struct Fed {
     pub chunks: Vec<Chunk>,
     /// For how long its source has been connected, caught up and silent.
     pub silence: Duration,
+    pub partitions: Option<Partitions>,
 }
 
 impl Pipeline {
@@ -46,9 +47,11 @@ impl Pipeline {
                     Some(shape) if shape.timing.is_none() => {
                         EventTime::candidates(&shape.schema)
                             .into_iter()
-                            .for_each(|name| input.wanted.add(name, Usage::Any));
+                            .for_each(|name| input.wanted.add(name, Usage::Time));
                     }
-                    _ => input.wanted.all |= input.plan.shape().is_none(),
+                    // Only the rows will tell which column is the time.
+                    None if (step as &dyn Any).is::<WindowStep>() => input.wanted.all |= !input.plan.declares_time(),
+                    _ => {}
                 }
             }
         }
@@ -87,13 +90,18 @@ impl Pipeline {
                 fed.next().unwrap_or_default()
             } else {
                 let silence = part.inputs.iter().map(|&input| outputs[input].0.silence).min().unwrap_or_default();
+                turn.partitions = if let [only] = part.inputs[..] { outputs[only].0.partitions.clone() } else { None };
                 let inputs = part.inputs.iter().map(|&input| {
                     let (output, readers) = &mut outputs[input];
                     *readers -= 1;
                     if *readers == 0 { std::mem::take(&mut output.chunks) } else { output.chunks.clone() }
                 });
                 turn.silent_for = silence;
-                Fed { chunks: part.run(&self.parts, inputs.collect(), turn)?, silence }
+                Fed {
+                    chunks: part.run(&self.parts, inputs.collect(), turn)?,
+                    silence,
+                    partitions: turn.partitions.take(),
+                }
             };
             part.observe(&output.chunks)?;
             outputs.push((output, part.readers));

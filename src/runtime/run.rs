@@ -156,6 +156,7 @@ impl Run {
         }
         output.notices.extend(self.waiting_notice());
         output.notices.extend(self.is_live().then(|| self.inputs.holding_notice(&self.job)).flatten());
+        output.notices.extend(self.inputs.partition_notice(&self.job));
         match self.error.take_if(|_| output.is_empty()) {
             Some(error) => Err(error),
             None => Ok(Some(output)),

@@ -15,9 +15,11 @@ mod socket;
 mod source;
 #[cfg(test)]
 mod tests;
+mod topic;
 mod typed;
 
 pub use options::{Format, TextOptions};
 use piece::{Grammar, Next, Piece, Pieces};
 pub use socket::Socket;
 pub use source::TextFiles;
+pub use topic::{Client, Consumer, Standing, Topic};

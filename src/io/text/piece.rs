@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::typed::{Tallies, Typed};
 use crate::error::Result;
-use crate::flow::{Needs, Origin, State};
+use crate::flow::{Needs, Origin, Partitions, State};
 use crate::io::Decoded;
 
 /// How the records of one input are written.
@@ -77,6 +77,10 @@ pub trait Pieces: Send {
     /// Notes the place after the last piece.
     fn save(&self, _state: &mut State) -> Result<()> {
         Ok(())
+    }
+
+    fn partitions(&self) -> Option<Partitions> {
+        None
     }
 
     fn progress(&self) -> Option<f64> {

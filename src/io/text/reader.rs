@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 use super::typed::{Tallies, Typed};
 use super::{Next, Piece, Pieces, TextOptions};
 use crate::error::Result;
-use crate::flow::{Needs, State};
+use crate::flow::{Needs, Partitions, State};
 use crate::io::{Poll, Reader, Request, parallel};
 
 /// A piece should stay in a core's cache while its columns are decoded one after another.
@@ -25,6 +25,7 @@ pub struct TextReader {
     pub typed: Option<Arc<Typed>>,
     /// A pass over the whole input that decides the types. It goes in steps, so that the run can be stopped.
     pub survey: Option<(Box<dyn Pieces>, Tallies)>,
+    pub notice: Option<String>,
 }
 
 impl TextReader {
@@ -38,6 +39,7 @@ impl TextReader {
             threads: request.threads.max(1),
             typed: saved.flatten().map(Arc::new),
             survey: None,
+            notice: None,
         })
     }
 
@@ -96,6 +98,14 @@ impl Reader for TextReader {
         self.pieces.save(&mut state)?;
         self.typed.as_ref().map(|typed| typed.save(&mut state)).transpose()?;
         Ok(state)
+    }
+
+    fn partitions(&self) -> Option<Partitions> {
+        self.pieces.partitions()
+    }
+
+    fn notice(&self) -> Option<String> {
+        self.notice.clone()
     }
 
     fn progress(&self) -> Option<f64> {

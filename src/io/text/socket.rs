@@ -12,7 +12,7 @@ use super::cutter::Cutter;
 use super::reader::TextReader;
 use super::{Next, Pieces, TextOptions};
 use crate::error::{Result, in_file};
-use crate::io::{Extent, Reader, Request, Source};
+use crate::io::{Extent, Reader, Request, Source, lost_since_checkpoint};
 
 /// How long each of a host's addresses may take to answer.
 const CONNECTING: Duration = Duration::from_secs(10);
@@ -53,7 +53,9 @@ impl Source for Socket {
         let name = self.name();
         let addresses = (self.host.as_str(), self.port).to_socket_addrs().map_err(in_file(&name))?.rev().collect();
         let connection = Connection { name, options: self.options.clone(), addresses, attempt: None, open: None };
-        Ok(Box::new(TextReader::new(Box::new(connection), &self.options, request)?))
+        let mut reader = TextReader::new(Box::new(connection), &self.options, request)?;
+        reader.notice = request.position.map(|_| lost_since_checkpoint(&self.name()));
+        Ok(Box::new(reader))
     }
 }
 

@@ -13,7 +13,7 @@ use super::arrow::{self, Batches, is_arrow, nullable, package, retyped};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Origin, State};
-use crate::io::{Decoded, Extent, Poll, Reader, Request, Source};
+use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, lost_since_checkpoint};
 use crate::python::values::{Typing, snapshot};
 
 const NAME: &str = "the iterator";
@@ -77,7 +77,15 @@ impl Source for Iterable {
         })?;
         let (gather, morsel_rows) = (if request.batching { BATCH_ROWS } else { 1 }, request.morsel_rows.max(1));
         let schema = self.schema.clone();
-        Ok(Box::new(IterableReader { items, feed, schema, gather, morsel_rows, ready: VecDeque::new() }))
+        Ok(Box::new(IterableReader {
+            items,
+            feed,
+            schema,
+            gather,
+            morsel_rows,
+            ready: VecDeque::new(),
+            resumed: request.position.is_some(),
+        }))
     }
 }
 
@@ -94,6 +102,7 @@ struct IterableReader {
     gather: usize,
     morsel_rows: usize,
     ready: VecDeque<Decoded>,
+    resumed: bool,
 }
 
 impl IterableReader {
@@ -148,6 +157,10 @@ impl Reader for IterableReader {
             piece.batch = piece.batch.slice(0, self.morsel_rows);
         }
         Ok(Poll::Ready(Box::new(move || Ok(piece))))
+    }
+
+    fn notice(&self) -> Option<String> {
+        self.resumed.then(|| lost_since_checkpoint(NAME))
     }
 
     fn position(&self) -> Result<State> {

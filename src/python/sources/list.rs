@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use crate::error::Result;
 use crate::flow::{BadRow, Origin, State};
+use crate::io::cell::schema_of;
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, Table};
 use crate::python::values::{RowReader, Typing};
 
@@ -61,22 +62,24 @@ impl Source for List {
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         let mut reader = RowReader::new(NAME, Typing { needs: Some(request.needs.clone()), ..self.typing.clone() });
-        let Decoded { batch, origin, mut rejected } =
+        let Decoded { batch, origin, rejected } =
             Python::attach(|py| reader.read(&self.rows.iter().map(|row| row.bind(py).clone()).collect::<Vec<_>>()))?;
+        let kept = batch.num_rows();
         let table = Table::new(batch.schema(), [batch]).open(request)?;
-        if request.position.is_some() {
-            rejected.clear();
-        }
-        Ok(Box::new(ListReader { table, schema: reader.schema(), origin, rejected }))
+        let only_bad = kept == 0 && !rejected.is_empty() && request.position.is_none();
+        Ok(Box::new(ListReader { table, schema: reader.schema(), origin, rejected: rejected.into(), kept, only_bad }))
     }
 }
 
-/// Reads the good rows as a table, under their own numbers. The bad ones come first.
+/// Reads the good rows as a table, under their own numbers. A bad row goes with the good one before it.
 struct ListReader {
     table: Box<dyn Reader>,
     schema: Option<SchemaRef>,
     origin: Origin,
-    rejected: Vec<BadRow>,
+    rejected: Arc<[BadRow]>,
+    kept: usize,
+    /// Whether there are bad rows to report, and no good one to take them along.
+    only_bad: bool,
 }
 
 impl Reader for ListReader {
@@ -85,16 +88,22 @@ impl Reader for ListReader {
     }
 
     fn poll(&mut self, patience: Duration) -> Result<Poll> {
-        let origin = self.origin.clone();
-        if let Some(schema) = self.schema.clone().filter(|_| !self.rejected.is_empty()) {
-            let (batch, rejected) = (arrow_array::RecordBatch::new_empty(schema), std::mem::take(&mut self.rejected));
-            return Ok(Poll::Ready(Box::new(move || Ok(Decoded { batch, origin: origin.take(&[]), rejected }))));
+        let (origin, rejected, kept) = (self.origin.clone(), self.rejected.clone(), self.kept);
+        if std::mem::take(&mut self.only_bad) {
+            let batch = arrow_array::RecordBatch::new_empty(self.table.schema().unwrap_or_else(|| schema_of(&[])));
+            return Ok(Poll::Ready(Box::new(move || Ok(Decoded { batch, origin, rejected: rejected.to_vec() }))));
         }
         let Poll::Ready(morsel) = self.table.poll(patience)? else { return Ok(Poll::Ended) };
         Ok(Poll::Ready(Box::new(move || {
             let Decoded { batch, origin: slice, .. } = morsel()?;
-            let rows: Vec<_> = (0..batch.num_rows()).map(|row| slice.number(row) as u32 - 1).collect();
-            Ok(Decoded::whole(batch, origin.take(&rows)))
+            let (start, end) = (slice.first as usize - 1, slice.first as usize - 1 + batch.num_rows());
+            let bad_before = |row: usize| match row {
+                0 => 0,
+                _ if row == kept => rejected.len(),
+                _ => origin.number(row) as usize - 1 - row,
+            };
+            let rejected = rejected[bad_before(start)..bad_before(end)].to_vec();
+            Ok(Decoded { batch, origin: origin.take(&Vec::from_iter(start as u32..end as u32)), rejected })
         })))
     }
 

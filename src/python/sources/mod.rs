@@ -36,7 +36,7 @@ fn stream(data: &Bound<PyAny>, names: Option<Vec<String>>, schema: Option<&Bound
 
 /// The options that every source of text takes.
 #[pyclass(name = "Text", module = "ebbtide._core", frozen)]
-struct Text(TextOptions);
+pub struct Text(pub TextOptions);
 
 #[pymethods]
 impl Text {

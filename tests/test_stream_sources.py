@@ -1,0 +1,216 @@
+import enum
+from collections import namedtuple
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import ebbtide as et
+
+ROWS = [
+    {"time": datetime(2024, 5, 1, 9, 0, 1), "uid": "ann", "money": 5.0},
+    {"time": datetime(2024, 5, 1, 9, 0, 2), "uid": "bob", "money": 2.5},
+]
+TABLE = pa.Table.from_pylist(ROWS)
+Order = namedtuple("Order", ROWS[0])
+
+
+@dataclass(slots=True)
+class Record:
+    time: datetime
+    uid: str
+    money: float
+
+
+def rows_of(data, **options):
+    return et.stream(data, **options).collect().to_list()
+
+
+FORMS = {
+    "dicts": lambda: ROWS,
+    "dicts in another order": lambda: [ROWS[0], dict(reversed(ROWS[1].items()))],
+    "named tuples": lambda: [Order(**row) for row in ROWS],
+    "dataclasses": lambda: (Record(**row) for row in ROWS),
+    "columns": TABLE.to_pydict,
+    "NumPy columns": lambda: {name: TABLE[name].to_numpy() for name in TABLE.column_names},
+    "Arrow columns": lambda: {name: TABLE[name] for name in TABLE.column_names},
+    "table": lambda: TABLE,
+    "batch": lambda: TABLE.to_batches()[0],
+    "list of batches": lambda: TABLE.to_batches(1),
+    "generator of batches": lambda: iter(TABLE.to_batches(1)),
+    "reader": TABLE.to_reader,
+    "polars": lambda: pl.from_arrow(TABLE),
+    "pandas": TABLE.to_pandas,
+    "pandas by time": lambda: TABLE.to_pandas().set_index("time"),
+    "pandas with row numbers": lambda: TABLE.to_pandas().set_axis([7, 3]),
+    "duckdb": lambda: duckdb.from_arrow(TABLE),
+    "result": lambda: et.stream(TABLE).collect(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_input_gives_the_same_rows(form):
+    assert rows_of(FORMS[form]()) == ROWS
+
+
+def test_tuples_need_names():
+    tuples = [tuple(row.values()) for row in ROWS]
+    assert rows_of(tuples, names=list(ROWS[0])) == ROWS
+    with pytest.raises(et.PlanError, match="names="):
+        et.stream(tuples)
+
+
+def test_arrow_data_is_not_copied():
+    money = et.stream(TABLE).collect().to_arrow()["money"]
+    assert money.chunk(0).buffers()[1].address == TABLE["money"].chunk(0).buffers()[1].address
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        True,
+        -(2**63),
+        2**70,
+        "é\0",
+        b"\xff",
+        Decimal("-12.50"),
+        date(1, 1, 1),
+        time(23, 59, 59, 999_999),
+        timedelta(days=-3, microseconds=1),
+        datetime.min,
+        datetime.max,
+        datetime(1969, 12, 31, 23, 59, 59, 1),
+        datetime(2024, 5, 1, tzinfo=timezone(timedelta(hours=5, minutes=30))),
+        [1, None],
+        {"a": [{"b": "c"}], "d": None},
+    ],
+    ids=ascii,
+)
+def test_a_python_value_comes_back_equal(value):
+    assert rows_of([{"v": value}, {"v": None}]) == [{"v": value}, {"v": None}]
+
+
+def test_a_zone_and_a_repeated_hour_are_kept():
+    second_time = datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))
+    [row] = rows_of([{"at": second_time}])
+    assert repr(row["at"]) == repr(second_time)
+
+
+def test_values_of_numpy_pandas_and_enums_become_plain():
+    colour = enum.Enum("Colour", {"RED": "red"}).RED
+    row = {"n": np.int32(3), "at": np.datetime64("2024-05-01"), "na": pd.NA, "nat": pd.NaT, "colour": colour}
+    assert rows_of([row]) == [{"n": 3, "at": datetime(2024, 5, 1), "na": None, "nat": None, "colour": "red"}]
+    assert et.stream([{"at": pd.Timestamp(1)}]).collect().to_arrow()["at"][0].value == 1
+
+
+def test_a_list_gets_the_types_that_fit_all_its_rows():
+    rows = rows_of([{"n": 5, "id": 7, "gap": None}] * 1000 + [{"n": 2.5, "id": "007", "gap": "x", "new": 1}])
+    assert repr(rows[0]) == repr({"n": 5.0, "id": "7", "gap": None, "new": None})
+    assert rows[-1] == {"n": 2.5, "id": "007", "gap": "x", "new": 1}
+
+
+@pytest.mark.parametrize("data", [[{"k": "a", "n": n} for n in (1, "lots", 2)], {"k": ["a"] * 3, "n": [1, "lots", 2]}])
+def test_text_among_numbers_is_bad_only_where_a_number_is_needed(data):
+    sums = et.stream(data).key_by("k").sum("n")
+    with pytest.raises(et.DataError, match="row 2, column 'n', value 'lots'"):
+        sums.collect()
+    assert [row["n"] for row in sums.collect(on_bad_row="skip").to_list()] == [1, 3]
+    assert [row["n"] for row in rows_of(data)] == ["1", "lots", "2"]
+
+
+def test_results_before_a_bad_row_of_a_list_come_out_first():
+    sums = iter(et.stream([{"k": "a", "n": n} for n in (1, 2, "lots")]).key_by("k").sum("n"))
+    assert [next(sums)["n"], next(sums)["n"]] == [1, 3]
+    with pytest.raises(et.DataError):
+        next(sums)
+
+
+def test_a_later_misfit_in_a_generator_names_schema():
+    def amounts():
+        return ({"n": n} for n in (5, 2.5))
+
+    with pytest.raises(et.DataError, match=r"row 2.*schema=\{'n': float\}"):
+        list(et.stream(amounts()))
+    assert list(et.stream(amounts(), schema={"n": float})) == [{"n": 5.0}, {"n": 2.5}]
+
+
+def test_a_key_that_the_job_does_not_use_may_come_and_go():
+    rows = iter([ROWS[0] | {"note": 1}, ROWS[1] | {"note": "x", "extra": 2}])
+    assert [row["money"] for row in et.stream(rows).with_event_time("time", delay=0).window_all("1m").sum("money")] == [
+        7.5
+    ]
+
+
+def test_a_generator_may_reuse_its_dict():
+    def counting():
+        row = {}
+        for row["n"] in range(3):
+            yield row
+
+    assert rows_of(counting()) == [{"n": 0}, {"n": 1}, {"n": 2}]
+
+
+def test_a_row_that_makes_a_window_due_is_processed_before_the_next_is_asked_for():
+    asked = []
+
+    def ticks():
+        for second in range(30):
+            asked.append(second)
+            yield {"time": second}
+
+    next(iter(et.stream(ticks()).with_event_time("time", unit="s", delay=0).window_all("10s").count()))
+    assert asked[-1] == 10
+
+
+@pytest.mark.parametrize("form", ["dataclasses", "reader"])
+def test_a_one_shot_input_raises_when_run_again(form):
+    stream = et.stream(FORMS[form]())
+    stream.collect()
+    with pytest.raises(et.PlanError, match="used up"):
+        stream.collect()
+
+
+def test_a_duckdb_relation_is_streamed_afresh_by_each_run():
+    numbers = et.stream(duckdb.sql("SELECT * FROM range(10_000_000_000)"))
+    assert [next(iter(numbers)), next(iter(numbers))] == [{"range": 0}] * 2
+
+
+def test_two_relations_of_one_duckdb_connection_lose_no_rows():
+    a, b = (et.stream(duckdb.sql("SELECT * FROM range(3_000_000)")) for _ in range(2))
+    assert len(a.union(b).collect()) == 6_000_000
+
+
+def test_schema_converts_a_table_unless_a_value_would_change():
+    assert rows_of(
+        pa.table({"n": [1], "at": [datetime(2024, 5, 1, tzinfo=UTC)]}), schema={"n": str, "at": datetime}
+    ) == [{"n": "1", "at": datetime(2024, 5, 1, tzinfo=UTC)}]
+    with pytest.raises(et.DataError, match="column 'money'"):
+        et.stream(TABLE, schema={"money": int})
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("orders.csv", "read_csv"),
+        (5, "got int"),
+        ({"a": [1], "b": []}, "has 0 values"),
+        (ROWS[0], "put rows in a list"),
+    ],
+)
+def test_what_is_not_a_table_is_refused(data, message):
+    with pytest.raises(et.PlanError, match=message):
+        et.stream(data)
+
+
+def test_a_value_that_contains_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(et.DataError, match="nested"):
+        et.stream([{"v": loop}])
