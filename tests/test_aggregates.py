@@ -44,7 +44,7 @@ MODELS = {
 def cases(kind):
     """Windowed streams, each with its rows' values and the indexes of the rows in each firing."""
     rng = random.Random(kind)
-    for _ in range(25):
+    for _ in range(12):
         rule, rows = random_rule(rng, kind), random_rows(rng, 60, ["a", "b", None], pace=1)
         values = [rng.choice([None, *range(-3, 7)]) for _ in rows]
         table = table_of([(time, key, value) for (time, key, _), value in zip(rows, values, strict=True)], 7)

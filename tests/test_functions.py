@@ -169,6 +169,37 @@ def test_before_another_step_a_misfit_is_a_bad_row_that_names_the_remedy():
     assert [column(driver.push({"at": at}), "x") for at in (1, 2)] == [[1.0], [3.5]]
 
 
+@pytest.mark.parametrize(
+    ("writer", "later"), [("write_parquet", {"x": 2.5}), ("write_parquet", {"y": 1}), ("write_csv", {"y": 1})]
+)
+def test_a_file_that_cannot_widen_raises_rather_than_lose_a_value(tmp_path, writer, later):
+    rows = et.stream({"at": pa.array(range(600_000))}).filter("at = 0 OR at = 599999")
+    with pytest.raises(et.DataError):
+        getattr(rows.map(lambda row: later if row["at"] else {"x": 1}), writer)(tmp_path / "out")
+
+
+def test_a_whole_number_that_no_float_holds_is_not_rounded_by_widening():
+    rows = et.stream({"at": pa.array(range(600_000))}).filter("at = 0 OR at = 599999")
+    with pytest.raises(et.DataError, match="schema="):
+        rows.map(lambda row: 0.5 if row["at"] else 2**53 + 1).collect()
+
+
+def test_a_result_that_contains_itself_is_refused():
+    loop = []
+    loop += [loop, loop]
+    with pytest.raises(et.DataError, match="contains itself"):
+        ORDERS.map(lambda row: loop).collect()
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "+05:30", "Europe/Paris"])
+def test_times_pass_through_a_function_unchanged(zone):
+    repeated_hour = [1_761_438_600_123_456, 1_761_442_200_000_001]
+    times, seen = pa.array([*repeated_hour, -(10**16)], pa.timestamp("us", zone)), []
+    result = et.stream({"t": times}).map(lambda row: seen.append(row["t"]) or row).collect().to_arrow()
+    assert [time.isoformat() for time in seen] == [time.isoformat() for time in times.to_pylist()]
+    assert result["t"].cast("int64").to_pylist() == times.cast("int64").to_pylist()
+
+
 def test_a_skipped_misfit_leaves_the_other_rows_their_times():
     odd = TIMED.map(lambda row: {"x": "?" if row["money"] == 3 else row["money"]}, schema={"x": int})
     result = odd.window_all("10s").sum("x").collect(on_bad_row="skip")

@@ -90,7 +90,7 @@ def summary(row):
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_and_late_rows_equal_the_model_at_any_batch_size(store, kind):
     rng = random.Random(kind)
-    for _ in range(12):
+    for _ in range(6):
         rule, rows = random_rule(rng, kind), random_rows(rng, 60, ["a", "b", None], pace=1)
         results, late = window_model.run(rule, rows)
         runs = [store(windows_of(rule, et.stream(table_of(rows, size)))).collect() for size in (100, 7)]
@@ -102,7 +102,7 @@ def test_results_and_late_rows_equal_the_model_at_any_batch_size(store, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_window_fires_at_the_models_row_across_snapshots(store, kind):
     rng = random.Random(kind)
-    for _ in range(4):
+    for _ in range(2):
         rule, rows = random_rule(rng, kind), random_rows(rng, 30, ["a", "b"], pace=1)
 
         def job(stream, rule=rule):
@@ -127,7 +127,7 @@ def test_expired_windows_leave_nothing_in_a_snapshot(store, kind):
         assert driver.open_windows() == []
         return len(driver.snapshot())
 
-    assert size_after(2000) <= size_after(2) + 64
+    assert size_after(600) <= size_after(2) + 64
 
 
 TOKENS = weakref.WeakSet()

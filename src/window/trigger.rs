@@ -34,6 +34,9 @@ pub trait CustomTrigger: Send + Sync {
     /// Whether it knows what to do when sessions merge.
     fn merges(&self) -> bool;
 
+    /// Runs `work`, which asks its judge many times, so that what each call needs is set up once.
+    fn during(&self, work: &mut dyn FnMut());
+
     /// A judge with no panes yet. `base` is the unit of windows, watermarks and event-time timers.
     fn start(&self, base: &TimeBase) -> Result<Box<dyn Judge>>;
 }
@@ -128,6 +131,11 @@ impl Trigger {
 
     pub fn needs_event_time(&self) -> bool {
         matches!(self.core(), Self::Continuous(_))
+    }
+
+    /// As [`CustomTrigger::during`].
+    pub fn during(&self, work: &mut dyn FnMut()) {
+        if let Self::Custom(custom) = self.core() { custom.during(work) } else { work() }
     }
 
     pub fn merges(&self) -> bool {

@@ -416,18 +416,27 @@ impl Lifecycle {
         counts.clear();
         Ok(())
     }
+
+    fn follow(&mut self, work: &Work, share: &Share) -> Result<()> {
+        let marks = &work.chunk.marks;
+        self.now = work.now;
+        self.follow_clock(self.watermark)?;
+        self.take_rows(work, share)?;
+        let last_met = work.chunk.len().checked_sub(1).map_or(DAWN, |row| marks.at(row));
+        self.watermark = self.watermark.max(if marks.end() == END { last_met } else { marks.end() });
+        self.wake_all(marks.end())?;
+        self.replay(work)
+    }
 }
 
 impl Store for Lifecycle {
     fn push(&mut self, work: &Work, share: Share) -> Result<Outcome> {
-        let marks = &work.chunk.marks;
-        self.now = work.now;
-        self.follow_clock(self.watermark)?;
-        self.take_rows(work, &share)?;
-        let last_met = work.chunk.len().checked_sub(1).map_or(DAWN, |row| marks.at(row));
-        self.watermark = self.watermark.max(if marks.end() == END { last_met } else { marks.end() });
-        self.wake_all(marks.end())?;
-        self.replay(work)?;
+        let mut followed = Ok(());
+        match self.spec.clone().trigger.as_ref() {
+            Some(trigger) => trigger.during(&mut || followed = self.follow(work, &share)),
+            None => followed = self.follow(work, &share),
+        }
+        followed?;
         if self.keys.wants_sweep() {
             self.keys
                 .sweep(self.states.iter().zip(0..).filter(|(state, _)| !state.panes.is_empty()).map(|(_, key)| key));

@@ -1,7 +1,8 @@
 //! Times and windows as a user's function sees them.
 
-use chrono::{DateTime, Datelike, NaiveDateTime};
-use pyo3::intern;
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, NaiveDateTime};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDateTime, PyType, PyTzInfo};
@@ -9,36 +10,32 @@ use pyo3::types::{PyDateTime, PyType, PyTzInfo};
 use crate::bail;
 use crate::error::Result;
 use crate::io::cell::Value;
-use crate::python::values::{instant, tzinfo};
+use crate::python::values::{datetime, instant, tzinfo};
 use crate::time::TimeBase;
 use crate::window::Window;
 
 /// Converts between ticks and `datetime`s, in the zone of the stream's event time.
 pub struct Clock {
     base: TimeBase,
+    range: RangeInclusive<i64>,
     zone: Option<Py<PyTzInfo>>,
 }
 
 impl Clock {
     pub fn new(py: Python, base: TimeBase) -> PyResult<Self> {
         let zone = base.zone.as_deref().map(|zone| tzinfo(py, zone)).transpose()?;
-        Ok(Self { base, zone: zone.map(Bound::unbind) })
+        Ok(Self { range: base.range(), base, zone: zone.map(Bound::unbind) })
     }
 
     /// `ticks`, rounded down to a microsecond. The start and end of time are `datetime.min` and `datetime.max`.
     pub fn moment<'py>(&self, py: Python<'py>, ticks: i64) -> PyResult<Bound<'py, PyAny>> {
-        let second = self.base.ticks_per_second();
+        let (second, zone) = (self.base.ticks_per_second(), self.zone.as_ref().map(|zone| zone.bind(py)));
         let nanos = ticks.rem_euclid(second) * self.base.nanos_per_tick();
-        let time = DateTime::from_timestamp(ticks.div_euclid(second), nanos as u32);
-        match (time.filter(|time| self.base.range().contains(&ticks) && time.year() > 0), &self.zone) {
-            (Some(time), None) => Ok(time.naive_utc().into_pyobject(py)?.into_any()),
-            (Some(time), Some(zone)) => time.into_pyobject(py)?.call_method1(intern!(py, "astimezone"), (zone,)),
-            (None, zone) => {
+        match DateTime::from_timestamp(ticks.div_euclid(second), nanos as u32) {
+            Some(time) if self.range.contains(&ticks) => datetime(py, time, zone),
+            _ => {
                 let end = py.get_type::<PyDateTime>().getattr(if ticks < 0 { "min" } else { "max" })?;
-                match zone {
-                    None => Ok(end),
-                    Some(_) => Ok(end.extract::<NaiveDateTime>()?.and_utc().into_pyobject(py)?.into_any()),
-                }
+                datetime(py, end.extract::<NaiveDateTime>()?.and_utc(), zone.and(Some(&*PyTzInfo::utc(py)?)))
             }
         }
     }

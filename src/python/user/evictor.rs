@@ -71,6 +71,10 @@ impl Chosen {
 impl Rule for Chosen {
     type Tag = Record;
 
+    fn during<T>(work: impl FnOnce() -> T) -> T {
+        Python::attach(|_| work())
+    }
+
     fn tags(&self, chunk: &Chunk, rows: Range<usize>) -> Result<Vec<Record>> {
         Python::attach(|py| {
             let mut cursor = Cursor::new(&chunk.batch);

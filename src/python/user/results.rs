@@ -9,10 +9,10 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
 
 use crate::aggregate::plain;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::flow::{Needs, State, Usage};
 use crate::io::Decoded;
 use crate::io::cell::{Declared, Value, unify};
@@ -178,13 +178,19 @@ fn is_scalar(value: &Bound<PyAny>) -> bool {
 /// `value` as it is now. A function may return its own accumulator, and change it before the batch is built.
 fn copy<'py>(value: &Bound<'py, PyAny>, depth: usize) -> PyResult<Bound<'py, PyAny>> {
     let py = value.py();
-    if is_scalar(value) || depth > Value::MAX_DEPTH {
+    if is_scalar(value) {
         Ok(value.clone())
+    } else if depth > Value::MAX_DEPTH {
+        Err(Error::Data(format!(
+            "a function's result contains itself, or is nested more than {} deep",
+            Value::MAX_DEPTH
+        ))
+        .into())
     } else if let Ok(list) = value.cast::<PyList>() {
         Ok(PyList::new(py, list.iter().map(|item| copy(&item, depth + 1)).collect::<PyResult<Vec<_>>>()?)?.into_any())
     } else if let Some(record) = members(value)? {
         Ok(copy_dict(&record, depth + 1)?.into_any())
-    } else if let Ok(tuple) = value.cast::<pyo3::types::PyTuple>() {
+    } else if let Ok(tuple) = value.cast::<PyTuple>() {
         copy(&tuple.to_list(), depth)
     } else if value.get_type().getattr(intern!(py, "__hash__"))?.is_none() {
         py.import(intern!(py, "copy"))?.call_method1(intern!(py, "copy"), (value,))

@@ -61,6 +61,11 @@ impl CustomTrigger for PyTrigger {
         self.0.merges
     }
 
+    fn during(&self, work: &mut dyn FnMut()) {
+        // Taking the GIL for each row would wait for a busy thread's whole time slice, each time.
+        Python::attach(|_| work());
+    }
+
     fn start(&self, base: &TimeBase) -> Result<Box<dyn Judge>> {
         let wall = TimeBase { unit: TimeUnit::Nanosecond, zone: base.zone.clone() };
         let clocks = Python::attach(|py| PyResult::Ok([Clock::new(py, base.clone())?, Clock::new(py, wall)?]))?;

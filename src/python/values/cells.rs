@@ -25,7 +25,7 @@ pub fn cell<'a>(object: &'a Bound<PyAny>, peek: Option<Peek>) -> PyResult<Value<
         && let Ok(whole) = object.extract()
     {
         Ok(Value::Int(whole))
-    } else if let Some(instant) = peek.and_then(|peek| peek.naive(object)) {
+    } else if let Some(instant) = peek.map_or(Ok(None), |peek| peek.read(object))? {
         Ok(instant)
     } else {
         owned(object, 0)

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use arrow_schema::TimeUnit;
-use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeDelta};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -35,26 +35,37 @@ impl Peek {
             }
             let naive = PyDateTime::new(py, 2031, 11, 23, 17, 41, 59, 654_321, None)?;
             let aware = naive.call_method1("astimezone", (pyo3::types::PyTzInfo::utc(py)?,))?;
-            PyResult::Ok(peek.naive(&naive) == Some(instant(&naive)?) && peek.naive(&aware).is_none())
+            PyResult::Ok(peek.read(&naive)? == Some(instant(&naive)?) && peek.fields(&aware).is_some_and(|it| it.0))
         })?;
         Ok(agrees.then_some(peek))
     }
 
-    /// The value of `object`, if it is a naive `datetime`. The stable ABI offers only seven attribute look-ups.
+    /// The value of `object`, if it is exactly a `datetime`.
     #[inline]
-    pub fn naive(self, object: &Bound<PyAny>) -> Option<Value<'static>> {
+    pub fn read(self, object: &Bound<PyAny>) -> PyResult<Option<Value<'static>>> {
+        let unit = TimeUnit::Microsecond;
+        match self.fields(object) {
+            Some((false, seconds, nanos)) => Ok(Some(Value::Instant { seconds, nanos, unit, zone: None })),
+            Some((true, seconds, nanos)) => located(object, seconds, nanos, unit).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether it has a zone, and its local seconds and nanoseconds. The stable ABI offers only seven attribute look-ups.
+    #[inline]
+    fn fields(self, object: &Bound<PyAny>) -> Option<(bool, i64, u32)> {
         if object.get_type_ptr() != self.datetime {
             return None;
         }
         #[expect(unsafe_code, reason = "it halves the time to read a list of dicts")]
         // SAFETY: `object` is a live, immutable `datetime`, and `new` checked that those reach past `Fields`.
         let fields = unsafe { object.as_ptr().cast::<u8>().add(FIELDS_AT).cast::<Fields>().read() };
-        let [0, high, low, month, day, hour, minute, second, a, b, c] = fields else { return None };
+        let [zoned, high, low, month, day, hour, minute, second, a, b, c] = fields;
         let date = NaiveDate::from_ymd_opt(u16::from_be_bytes([high, low]).into(), month.into(), day.into())?;
         let clock = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
         let nanos = u32::from_be_bytes([0, a, b, c]).checked_mul(1000)?;
         let seconds = i64::from(date.to_epoch_days()) * 86_400 + clock;
-        Some(Value::Instant { seconds, nanos, unit: TimeUnit::Microsecond, zone: None })
+        Some((zoned != 0, seconds, nanos))
     }
 }
 
@@ -74,9 +85,19 @@ pub fn instant(object: &Bound<PyDateTime>) -> PyResult<Value<'static>> {
     let local: Option<NaiveDateTime> =
         date.and_then(|date| date.and_hms_nano_opt(hour, minute, second, object.get_microsecond() * 1000 + extra));
     let Some(local) = local else { return Ok(Value::Foreign(object.repr()?.to_string())) };
+    located(object, local.and_utc().timestamp(), local.and_utc().timestamp_subsec_nanos(), unit)
+}
+
+/// The instant of a `datetime` whose own clock shows `seconds` and `nanos`.
+fn located(object: &Bound<PyAny>, seconds: i64, nanos: u32, unit: TimeUnit) -> PyResult<Value<'static>> {
+    let py = object.py();
+    let zone = object.getattr(intern!(py, "tzinfo"))?;
+    if zone.is(pyo3::types::PyTzInfo::utc(py)?) {
+        return Ok(Value::Instant { seconds, nanos, unit, zone: Some("UTC".into()) });
+    }
     let offset: Option<TimeDelta> = object.call_method0(intern!(py, "utcoffset"))?.extract()?;
-    let zone = offset.map(|_| zone_name(&object.getattr(intern!(py, "tzinfo"))?)).transpose()?;
-    let utc = (local - offset.unwrap_or_default()).and_utc();
+    let zone = offset.map(|_| zone_name(&zone)).transpose()?;
+    let utc = DateTime::from_timestamp(seconds, nanos).unwrap_or_default() - offset.unwrap_or_default();
     Ok(Value::Instant { seconds: utc.timestamp(), nanos: utc.timestamp_subsec_nanos(), unit, zone })
 }
 

@@ -6,9 +6,9 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Fields, TimeUnit};
-use chrono::{DateTime, Datelike, NaiveTime, TimeDelta};
+use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Timelike};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTzInfo};
+use pyo3::types::{PyBytes, PyDateTime, PyDict, PyList, PyString, PyTzInfo};
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::bail;
@@ -62,13 +62,7 @@ pub fn to_values<'py>(py: Python<'py>, array: &dyn Array) -> Result<Objects<'py>
         }
         Timestamp(unit, zone) => {
             let zone = zone.as_deref().map(|zone| tzinfo(py, zone)).transpose()?;
-            moments(py, array, *unit, |since| {
-                let time = calendar(since)?;
-                Ok(match &zone {
-                    None => time.naive_utc().into_bound_py_any(py)?,
-                    Some(zone) => time.into_bound_py_any(py)?.call_method1(intern!(py, "astimezone"), (zone,))?,
-                })
-            })
+            moments(py, array, *unit, |since| Ok(datetime(py, calendar(since)?, zone.as_ref())?))
         }
         Date32 => through(&Date64),
         Date64 => moments(py, array, TimeUnit::Millisecond, |since| {
@@ -143,6 +137,25 @@ fn calendar(since_epoch: TimeDelta) -> Result<DateTime<chrono::Utc>> {
 fn out_of_range() -> Error {
     let message = "a time is outside the years 1 to 9999 that Python's datetime holds; check unit=, or use to_arrow()";
     Error::Data(message.into())
+}
+
+/// The `datetime` of `time` in `zone`, or naive. Its year must be from 1 to 9999.
+pub fn datetime<'py>(
+    py: Python<'py>,
+    time: DateTime<chrono::Utc>,
+    zone: Option<&Bound<'py, PyTzInfo>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // The constructor also takes the form in which a `datetime` is pickled, and reads that faster than seven numbers.
+    let time = time.naive_utc();
+    let ([high, low], [_, a, b, c]) = ((time.year() as u16).to_be_bytes(), (time.nanosecond() / 1000).to_be_bytes());
+    let [month, day, hour, minute, second] =
+        [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(|part| part as u8);
+    let state = PyBytes::new(py, &[high, low, month, day, hour, minute, second, a, b, c]);
+    let made = py.get_type::<PyDateTime>().call1((state, zone))?;
+    match zone {
+        Some(zone) if !zone.is(PyTzInfo::utc(py)?) => zone.call_method1(intern!(py, "fromutc"), (made,)),
+        _ => Ok(made),
+    }
 }
 
 pub fn tzinfo<'py>(py: Python<'py>, zone: &str) -> PyResult<Bound<'py, PyTzInfo>> {

@@ -34,6 +34,11 @@ pub trait Rule: Send + 'static {
         usize::MAX
     }
 
+    /// Runs `work`, which calls the rule many times, so that what each call needs is set up once.
+    fn during<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     fn tags(&self, chunk: &Chunk, rows: Range<usize>) -> Result<Vec<Self::Tag>>;
 
     /// Whether to keep each of a pane's rows, which come in order of arrival. `None` keeps them all.
@@ -57,6 +62,34 @@ struct Evicting<R: Rule> {
 }
 
 impl<R: Rule> Evicting<R> {
+    fn follow(&mut self, log: &Log) -> Result<Emitted> {
+        self.panes.resize_with(log.slots.max(self.panes.len()), || None);
+        let added =
+            log.ops.iter().filter_map(|op| if let Op::Add { row, .. } = op { Some(*row as usize) } else { None });
+        let first = added.clone().min().unwrap_or(0);
+        let tags = added.max().map(|last| self.rule.tags(log.chunk, first..last + 1)).transpose()?.unwrap_or_default();
+        let tag = |row: u32| (log.first_arrival + u64::from(row), tags[row as usize - first].clone());
+        let (keys, mut purges, mut fired) = (OnceCell::new(), log.purges.iter().peekable(), 0);
+        let (mut pieces, mut firings) = (Vec::new(), Vec::new());
+        for (position, &op) in log.ops.iter().enumerate() {
+            if let Op::Emit { slot } = op {
+                self.fire(slot, log.firings[fired as usize], fired)?;
+                fired += 1;
+            } else {
+                self.translate(op, purges.next_if_eq(&&position).is_none(), tag);
+            }
+            if self.script.ops.len() >= PIECE || position + 1 == log.ops.len() {
+                pieces.extend(self.flush(log, &keys, &mut firings)?);
+            }
+        }
+        let join = |last: &RecordBatch| {
+            let pieces = pieces.iter().map(|piece| widen(piece, last.schema_ref())).collect::<Result<Vec<_>>>()?;
+            Ok::<_, Error>(concat_batches(last.schema_ref(), &pieces)?)
+        };
+        let values = pieces.last().map(join).transpose()?;
+        Ok(Emitted { values, firings: (!firings.iter().copied().eq(0..fired)).then_some(firings) })
+    }
+
     /// Writes the inner ops for anything but a firing. `tag` gives a row's arrival number and tag.
     fn translate(&mut self, op: Op, closes: bool, tag: impl Fn(u32) -> (u64, R::Tag)) {
         let (panes, script) = (&mut self.panes, &mut self.script);
@@ -135,31 +168,7 @@ impl<R: Rule> Evicting<R> {
 
 impl<R: Rule> Contents for Evicting<R> {
     fn replay(&mut self, log: &Log) -> Result<Emitted> {
-        self.panes.resize_with(log.slots.max(self.panes.len()), || None);
-        let added =
-            log.ops.iter().filter_map(|op| if let Op::Add { row, .. } = op { Some(*row as usize) } else { None });
-        let first = added.clone().min().unwrap_or(0);
-        let tags = added.max().map(|last| self.rule.tags(log.chunk, first..last + 1)).transpose()?.unwrap_or_default();
-        let tag = |row: u32| (log.first_arrival + u64::from(row), tags[row as usize - first].clone());
-        let (keys, mut purges, mut fired) = (OnceCell::new(), log.purges.iter().peekable(), 0);
-        let (mut pieces, mut firings) = (Vec::new(), Vec::new());
-        for (position, &op) in log.ops.iter().enumerate() {
-            if let Op::Emit { slot } = op {
-                self.fire(slot, log.firings[fired as usize], fired)?;
-                fired += 1;
-            } else {
-                self.translate(op, purges.next_if_eq(&&position).is_none(), tag);
-            }
-            if self.script.ops.len() >= PIECE || position + 1 == log.ops.len() {
-                pieces.extend(self.flush(log, &keys, &mut firings)?);
-            }
-        }
-        let join = |last: &RecordBatch| {
-            let pieces = pieces.iter().map(|piece| widen(piece, last.schema_ref())).collect::<Result<Vec<_>>>()?;
-            Ok::<_, Error>(concat_batches(last.schema_ref(), &pieces)?)
-        };
-        let values = pieces.last().map(join).transpose()?;
-        Ok(Emitted { values, firings: (!firings.iter().copied().eq(0..fired)).then_some(firings) })
+        R::during(|| self.follow(log))
     }
 
     /// The first column has the arrivals and tags. Each other packs one inner column, for `result` and then each row.
