@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pytest
 
 import ebbtide as et
+from ebbtide._core import FileFormat, Output
 
 EPOCH = datetime(1970, 1, 1)
 ROWS = [
@@ -170,12 +171,16 @@ def test_before_another_step_a_misfit_is_a_bad_row_that_names_the_remedy():
 
 
 @pytest.mark.parametrize(
-    ("writer", "later"), [("write_parquet", {"x": 2.5}), ("write_parquet", {"y": 1}), ("write_csv", {"y": 1})]
+    ("form", "later"),
+    [(FileFormat.parquet(), {"x": 2.5}), (FileFormat.parquet(), {"y": 1}), (FileFormat.csv(False), {"y": 1})],
 )
-def test_a_file_that_cannot_widen_raises_rather_than_lose_a_value(tmp_path, writer, later):
-    rows = et.stream({"at": pa.array(range(600_000))}).filter("at = 0 OR at = 599999")
+def test_a_file_that_has_begun_refuses_results_that_it_cannot_hold(tmp_path, form, later):
+    # A run decides by the clock when to write, so the file is driven directly.
+    output = Output(tmp_path / "out", form, False, 1)
+    output.write(et.stream([{"x": 1}]).collect()._table)
     with pytest.raises(et.DataError):
-        getattr(rows.map(lambda row: later if row["at"] else {"x": 1}), writer)(tmp_path / "out")
+        output.write(et.stream([later]).collect()._table)
+    output.abandon()
 
 
 def test_a_whole_number_that_no_float_holds_is_not_rounded_by_widening():
@@ -198,6 +203,26 @@ def test_times_pass_through_a_function_unchanged(zone):
     result = et.stream({"t": times}).map(lambda row: seen.append(row["t"]) or row).collect().to_arrow()
     assert [time.isoformat() for time in seen] == [time.isoformat() for time in times.to_pylist()]
     assert result["t"].cast("int64").to_pylist() == times.cast("int64").to_pylist()
+
+
+def test_a_tuple_is_a_list_a_tuple_or_the_declared_columns():
+    first = et.stream(ROWS[:1])
+    assert column(first.map(lambda row: (1, 2.5))) == [[1.0, 2.5]]
+    assert column(first.map(lambda row: ("a", 2))) == column(first.key_by(lambda row: ("a", 2)).count(), "key")
+    assert column(first.map(lambda row: ("a", 2))) == [("a", 2)]
+    assert list(first.map(lambda row: ("a", 2), {"uid": str, "n": float})) == [{"uid": "a", "n": 2.0}]
+
+
+def test_the_first_of_mixed_values_decides_which_is_the_misfit():
+    with pytest.raises(et.DataError, match="row 2, column 'value', value 'few'"):
+        ORDERS.map(lambda row: row["money"] if row["money"] > 4 else "few").collect()
+
+
+def test_a_result_with_no_rows_has_the_columns_that_are_known():
+    nothing = ORDERS.filter("money < 0")
+    assert nothing.map(fail, {"x": int}).collect().schema.names == ["x"]
+    applied = nothing.key_by("uid").window("1m").apply(fail, schema={"x": int, "uid": str})
+    assert applied.collect().schema.names == ["uid", "window_start", "window_end", "x"]
 
 
 def test_a_skipped_misfit_leaves_the_other_rows_their_times():

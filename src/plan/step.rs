@@ -50,7 +50,7 @@ pub struct Bound {
     /// Run one after another. The first takes the step's inputs.
     pub stages: Vec<Box<dyn Stage>>,
     pub shape: Shape,
-    /// Whether only the first row out will tell the columns. Until then `shape.schema` means nothing.
+    /// Whether only the first row out will tell the columns. `shape.schema` is then only for a result with no rows.
     pub learns_schema: bool,
     /// How it will run, for `explain()`.
     pub note: Option<String>,

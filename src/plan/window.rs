@@ -331,8 +331,8 @@ impl Step for WindowStep {
         let refires = self.can_refire() && !self.trigger.as_ref().is_some_and(Trigger::purges);
         let store = match (spec.shared_grid(), &spec.evictor) {
             (Some(_), _) => "shared slices",
-            (None, None) => "per-window state",
-            (None, Some(_)) => "buffered rows",
+            (None, None) if !spec.function.as_ref().is_some_and(|function| function.keeps_rows()) => "per-window state",
+            (None, _) => "buffered rows",
         };
         let note = format!(
             "store: {store}{}",

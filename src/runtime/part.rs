@@ -152,6 +152,9 @@ impl Part {
         if let Some(last) = output.last() {
             self.watermark.fetch_max(last.marks.end(), Ordering::Relaxed);
         }
+        // A result that has ended without a row has the columns that were known beforehand.
+        let ended = self.wanted.is_result && self.watermark() == END;
+        self.outline().filter(|_| ended).inspect(|outline| self.learn(&outline.schema));
         Ok(())
     }
 

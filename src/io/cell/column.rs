@@ -27,6 +27,10 @@ impl Declared {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
+    pub fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(Vec::from_iter(self.0.iter().map(|(name, kind)| Field::new(name, kind.clone(), true)))))
+    }
+
     /// The same types under the spelling of `names`, each of which must be there in some letter case.
     pub fn among(&self, names: &[String]) -> Result<Self> {
         let spelt = |(name, data_type): &(String, DataType)| {

@@ -95,6 +95,12 @@ pub trait UserFunction: Send + Sync {
     /// Such as `apply(median)`.
     fn describe(&self) -> String;
 
+    /// The result columns that are known beforehand.
+    fn columns(&self, setting: &Setting) -> SchemaRef;
+
+    /// Whether it needs a window's rows all at once.
+    fn keeps_rows(&self) -> bool;
+
     /// Whether it can combine the contents of two sessions.
     fn merges(&self) -> bool;
 

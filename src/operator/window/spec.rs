@@ -101,8 +101,11 @@ impl Spec {
         }
     }
 
-    /// The columns that the native aggregates give.
+    /// The columns that the aggregates give, or those known of a user's function.
     pub fn values(&self) -> SchemaRef {
+        if let Some(function) = &self.function {
+            return function.columns(&self.setting);
+        }
         Arc::new(Schema::new(self.aggregates.iter().flat_map(Aggregate::fields).cloned().collect::<Fields>()))
     }
 

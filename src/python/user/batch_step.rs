@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::cast;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
@@ -43,7 +43,7 @@ impl Step for BatchStep {
         Ok(plan::Bound {
             learns_schema: true,
             note: Some("calls Python for each batch, on one thread".into()),
-            ..plan::Bound::new(in_order(calling), inputs[0].clone())
+            ..plan::Bound::new(in_order(calling), Shape { schema: Schema::empty().into(), ..inputs[0].clone() })
         })
     }
 

@@ -5,6 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow_array::LargeBinaryArray;
+use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString, PyType};
@@ -37,11 +38,23 @@ impl PyFunction {
     pub fn new(kind: &str, object: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<Self> {
         Ok(Self { function: Function::new(kind, object)?.into(), declared: declared(schema)? })
     }
+
+    fn declared(&self, setting: &Setting) -> Declared {
+        Declared(self.declared.0.iter().filter(|(name, _)| !setting.hidden.contains(name)).cloned().collect())
+    }
 }
 
 impl UserFunction for PyFunction {
     fn describe(&self) -> String {
         self.function.describe()
+    }
+
+    fn columns(&self, setting: &Setting) -> SchemaRef {
+        self.declared(setting).schema()
+    }
+
+    fn keeps_rows(&self) -> bool {
+        !self.function.folds()
     }
 
     fn merges(&self) -> bool {
@@ -57,7 +70,7 @@ impl UserFunction for PyFunction {
                 hidden: setting.hidden.iter().map(|name| PyString::intern(py, name).unbind()).collect(),
                 layout: Layout::new(py, &setting.schema)?,
                 clock: Clock::new(py, setting.base.clone().unwrap_or(TimeBase::MILLISECONDS))?,
-                results: Results::new(&self.describe(), &self.declared, &setting.schema, &setting.wanted),
+                results: Results::new(&self.describe(), &self.declared(setting), &setting.schema, &setting.wanted),
                 panes: Vec::new(),
                 key_states: HashMap::new(),
                 window: Latest::default(),

@@ -4,9 +4,8 @@ use std::cell::OnceCell;
 
 use arrow_array::ArrayRef;
 use arrow_row::{RowConverter, Rows, SortField};
-use arrow_schema::DataType;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyTuple;
 
 use crate::error::Result;
 use crate::python::values::to_values;
@@ -21,11 +20,8 @@ pub struct FiredKeys<'py> {
 
 impl<'py> FiredKeys<'py> {
     pub fn new(py: Python<'py>, columns: Vec<ArrayRef>) -> Result<Self> {
-        let convert = |column: &ArrayRef| match holds_tuples(column.data_type()) {
-            true => to_values(py, column)?.into_iter().map(|key| Ok(tuple_of(key)?)).collect(),
-            false => to_values(py, column),
-        };
-        Ok(Self { py, values: columns.iter().map(convert).collect::<Result<_>>()?, columns, codes: OnceCell::new() })
+        let values = columns.iter().map(|column| to_values(py, column)).collect::<Result<_>>()?;
+        Ok(Self { py, values, columns, codes: OnceCell::new() })
     }
 
     pub fn part(&self, firing: usize, column: usize) -> &Bound<'py, PyAny> {
@@ -49,22 +45,4 @@ impl<'py> FiredKeys<'py> {
         }
         Ok(self.codes.get().map_or(&[], |codes| codes.row(firing).data()))
     }
-}
-
-/// Arrow has no tuples, so one that a key function returns is kept as a struct with Flink's names: `f0`, `f1`...
-pub fn struct_of(key: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
-    let Ok(parts) = key.cast_exact::<PyTuple>() else { return Ok(key) };
-    let members = PyDict::new(key.py());
-    parts.iter().enumerate().try_for_each(|(place, part)| members.set_item(format!("f{place}"), part))?;
-    Ok(members.into_any())
-}
-
-fn holds_tuples(kind: &DataType) -> bool {
-    let DataType::Struct(fields) = kind else { return false };
-    fields.iter().enumerate().all(|(place, field)| *field.name() == format!("f{place}"))
-}
-
-fn tuple_of(key: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
-    let Ok(members) = key.cast::<PyDict>() else { return Ok(key) };
-    Ok(members.values().to_tuple().into_any())
 }

@@ -9,13 +9,14 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyList, PyString, PyTuple};
 
+use super::copy::{copy, copy_dict, is_scalar};
 use crate::aggregate::plain;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::flow::{Needs, State, Usage};
 use crate::io::Decoded;
-use crate::io::cell::{Declared, Value, unify};
+use crate::io::cell::{Declared, unify};
 use crate::python::values::{RowReader, Typing, members};
 
 const COLUMNS: &str = "result columns";
@@ -58,9 +59,17 @@ impl Results {
         match if is_scalar(result) { None } else { members(result)? } {
             Some(record) => self.rows.push(copy_dict(&record, 0)?.unbind()),
             None if result.is_none() => self.rows.push(PyDict::new(result.py()).unbind()),
+            None if let Some(record) = self.spread(result)? => self.rows.push(copy_dict(&record, 0)?.unbind()),
             None => self.push_as(intern!(result.py(), "value"), result)?,
         }
         Ok(())
+    }
+
+    /// A tuple that has a value for each declared column, as a record.
+    fn spread<'py>(&self, result: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let fits = |values: &&Bound<PyTuple>| values.len() > 1 && values.len() == self.declared.0.len();
+        let values = result.cast_exact::<PyTuple>().ok().filter(fits);
+        values.map(|values| self.declared.names().zip(values).into_py_dict(result.py())).transpose()
     }
 
     /// Takes a result that is one column, whatever it holds.
@@ -75,7 +84,7 @@ impl Results {
     pub fn extend(&mut self, results: &Bound<PyAny>) -> Result<()> {
         let is_one = !results.is_exact_instance_of::<PyList>()
             && !results.get_type().hasattr(intern!(results.py(), "__next__"))?
-            && (is_scalar(results) || results.cast::<PyMapping>().is_ok() || members(results)?.is_some());
+            && (is_scalar(results) || members(results)?.is_some());
         match is_one {
             true if results.is_none() => Ok(()),
             true => self.push(results),
@@ -112,14 +121,13 @@ impl Results {
 
     /// Reads `rows` with the narrowest columns that hold them and all the results before.
     fn learn(&self, rows: &[Bound<PyAny>]) -> Result<Decoded> {
-        let own = self.reader(Needs::everything()).read(rows)?.batch.schema();
         let mut fields: Vec<_> = self.schema.iter().flat_map(|known| known.fields()).map(|it| (**it).clone()).collect();
-        for field in own.fields() {
+        for field in self.columns_of(rows)? {
             match fields.iter_mut().find(|known| known.name() == field.name()) {
                 Some(known) => {
                     unify(known.data_type(), field.data_type()).into_iter().for_each(|it| known.set_data_type(it))
                 }
-                None => fields.push((**field).clone()),
+                None => fields.push(field),
             }
         }
         if fields.is_empty() {
@@ -133,6 +141,20 @@ impl Results {
             decoded if decoded.rejected.is_empty() => Ok(decoded),
             _ => attempt(false),
         }
+    }
+
+    /// A source would make text of a column of mixed values. Here the first decides, as it would in a batch of its own.
+    fn columns_of(&self, rows: &[Bound<PyAny>]) -> Result<Vec<Field>> {
+        let infer =
+            |rows: &[Bound<PyAny>]| Result::<_>::Ok(self.reader(Needs::everything()).read(rows)?.batch.schema());
+        let decide = |field: &Arc<Field>| {
+            let has_value = |row: &&Bound<PyAny>| row.get_item(field.name()).is_ok_and(|value| !value.is_none());
+            match (field.data_type() == &DataType::Utf8).then(|| rows.iter().find(has_value)).flatten() {
+                Some(first) => Ok(infer(std::slice::from_ref(first))?.field_with_name(field.name())?.clone()),
+                None => Ok(field.as_ref().clone()),
+            }
+        };
+        infer(rows)?.fields().iter().map(decide).collect()
     }
 
     /// Gives a type to a column that has none and will not get another chance. Times may keep the input's unit and zone.
@@ -162,47 +184,4 @@ impl Results {
         (self.schema, self.done) = (state.table(COLUMNS).first().map(RecordBatch::schema), state.get(DONE)?);
         Ok(())
     }
-}
-
-#[inline]
-fn is_scalar(value: &Bound<PyAny>) -> bool {
-    value.is_exact_instance_of::<PyFloat>()
-        || value.is_exact_instance_of::<PyInt>()
-        || value.is_instance_of::<PyString>()
-        || value.is_none()
-        || value.is_instance_of::<PyBool>()
-        || value.is_instance_of::<PyBytes>()
-        || value.is_instance_of::<PyDateTime>()
-}
-
-/// `value` as it is now. A function may return its own accumulator, and change it before the batch is built.
-fn copy<'py>(value: &Bound<'py, PyAny>, depth: usize) -> PyResult<Bound<'py, PyAny>> {
-    let py = value.py();
-    if is_scalar(value) {
-        Ok(value.clone())
-    } else if depth > Value::MAX_DEPTH {
-        Err(Error::Data(format!(
-            "a function's result contains itself, or is nested more than {} deep",
-            Value::MAX_DEPTH
-        ))
-        .into())
-    } else if let Ok(list) = value.cast::<PyList>() {
-        Ok(PyList::new(py, list.iter().map(|item| copy(&item, depth + 1)).collect::<PyResult<Vec<_>>>()?)?.into_any())
-    } else if let Some(record) = members(value)? {
-        Ok(copy_dict(&record, depth + 1)?.into_any())
-    } else if let Ok(tuple) = value.cast::<PyTuple>() {
-        copy(&tuple.to_list(), depth)
-    } else if value.get_type().getattr(intern!(py, "__hash__"))?.is_none() {
-        py.import(intern!(py, "copy"))?.call_method1(intern!(py, "copy"), (value,))
-    } else {
-        Ok(value.clone())
-    }
-}
-
-fn copy_dict<'py>(record: &Bound<'py, PyDict>, depth: usize) -> PyResult<Bound<'py, PyDict>> {
-    let own = record.copy()?;
-    for (name, value) in record.iter().filter(|(_, value)| !is_scalar(value)) {
-        own.set_item(name, copy(&value, depth)?)?;
-    }
-    Ok(own)
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{Schema, SchemaRef};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::callback::Callback;
-use super::keys::struct_of;
+use super::copy::struct_of;
 use super::results::Results;
 use super::rows::each_row;
 use crate::error::Result;
@@ -48,9 +49,8 @@ impl RowStep {
             _ => Kind::Key,
         };
         let declared = declared(schema)?;
-        let fields = declared.0.iter().map(|(name, kind)| Field::new(name, kind.clone(), true));
         let is_whole = schema.map(|schema| schema.hasattr("__arrow_c_schema__")).transpose()? == Some(true);
-        let schema = is_whole.then(|| Arc::new(Schema::new(fields.collect::<Vec<_>>())));
+        let schema = is_whole.then(|| declared.schema());
         Ok(Self { kind, method: method.into(), function: Callback::new(function, method)?.into(), declared, schema })
     }
 }
@@ -64,7 +64,11 @@ impl Step for RowStep {
         let input = &inputs[0];
         let mut results = Results::new(&self.describe(), &self.declared, &input.schema, wanted);
         self.schema.iter().for_each(|schema| results.fix(schema));
-        let shape = self.schema.clone().map_or_else(|| input.clone(), |schema| input.clone().with_schema(schema));
+        let shape = match (&self.schema, self.kind) {
+            (Some(schema), _) => input.clone().with_schema(schema.clone()),
+            (None, Kind::Filter) => input.clone(),
+            (None, _) => Shape { schema: self.declared.schema(), ..input.clone() },
+        };
         Ok(plan::Bound {
             learns_schema: self.kind != Kind::Filter && self.schema.is_none(),
             note: Some("calls Python for each row, on one thread".into()),
@@ -103,7 +107,10 @@ impl Calling {
             match self.step.kind {
                 Kind::Map => self.results.push(&answer)?,
                 Kind::FlatMap => self.results.extend(&answer)?,
-                Kind::Key => self.results.push_as(intern!(py, KEY), &struct_of(answer)?)?,
+                Kind::Key => match answer.cast_exact::<PyTuple>() {
+                    Ok(parts) => self.results.push_as(intern!(py, KEY), &*struct_of(parts)?)?,
+                    Err(_) => self.results.push_as(intern!(py, KEY), &answer)?,
+                },
                 Kind::Filter => {
                     parents.extend(answer.is_truthy()?.then_some(number as u32));
                     return Ok(());

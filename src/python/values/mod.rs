@@ -8,5 +8,5 @@ mod rows;
 
 pub use declared::declared;
 pub use moments::instant;
-pub use objects::{datetime, to_rows, to_values, tzinfo};
+pub use objects::{datetime, part_name, to_rows, to_values, tzinfo};
 pub use rows::{RowReader, Typing, members, read_column, snapshot};

@@ -8,7 +8,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Fields, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Timelike};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDateTime, PyDict, PyList, PyString, PyTzInfo};
+use pyo3::types::{PyBytes, PyDateTime, PyDict, PyList, PyString, PyTuple, PyTzInfo};
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::bail;
@@ -78,6 +78,13 @@ pub fn to_values<'py>(py: Python<'py>, array: &dyn Array) -> Result<Objects<'py>
             let place = |row: usize| (offsets[row] - first) as usize;
             each(py, array, |row| Ok(PyList::new(py, &items[place(row)..place(row + 1)])?.into_any()))
         }
+        Struct(fields)
+            if !fields.is_empty() && fields.iter().zip(0..).all(|(it, place)| *it.name() == part_name(place)) =>
+        {
+            let parts =
+                array.as_struct().columns().iter().map(|part| to_values(py, part)).collect::<Result<Vec<_>>>()?;
+            each(py, array, |row| Ok(PyTuple::new(py, parts.iter().map(|part| &part[row]))?.into_any()))
+        }
         Struct(fields) => {
             let rows = dicts(py, fields, array.as_struct().columns(), array.len())?;
             each(py, array, |row| Ok(rows[row].clone().into_any()))
@@ -90,6 +97,11 @@ pub fn to_values<'py>(py: Python<'py>, array: &dyn Array) -> Result<Objects<'py>
         }),
         other => bail!(Data, "Python has no value for the type {other}; use to_arrow() or batches()"),
     }
+}
+
+/// Arrow has no tuples, so a struct whose fields have these names stands for one.
+pub fn part_name(place: usize) -> String {
+    format!("_{place}")
 }
 
 fn all<'py>(py: Python<'py>, values: impl IntoIterator<Item: IntoPyObject<'py>>) -> Result<Objects<'py>> {
