@@ -34,7 +34,13 @@ class Execution:
     """
 
     def __init__(
-        self, plan: _core.Plan, options: RunOptions, *, collecting: bool = False, unattended: bool = False
+        self,
+        plan: _core.Plan,
+        options: RunOptions,
+        *,
+        collecting: bool = False,
+        unattended: bool = False,
+        checkpointer: _core.Checkpointer | None = None,
     ) -> None:
         if not _OPTIONS.issuperset(options):
             raise TypeError(f"unknown keyword {min(options.keys() - _OPTIONS)!r}; use {', '.join(sorted(_OPTIONS))}")
@@ -47,7 +53,7 @@ class Execution:
         self._unattended = unattended or collecting
         self._aside = Aside(options.get("on_bad_row", "raise"))
         self._tables: list[_core.Table] = []
-        self._run = _core.Run(plan, threads, self._aside.skips_bad_rows, collecting)
+        self._run = _core.Run(plan, threads, self._aside.skips_bad_rows, collecting, checkpointer)
 
     def __iter__(self) -> Iterator[_core.Table]:
         """The results, as they fire."""

@@ -5,12 +5,13 @@ from os.path import expanduser
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ebbtide import _core
+from ebbtide._checkpoint import has_checkpoint, run_with_checkpoints
 from ebbtide._errors import optional
 from ebbtide._execution import Execution
 from ebbtide._job import Job
 from ebbtide._result import Result
 from ebbtide._status import Stats
-from ebbtide._types import Path, Row, RunOptions
+from ebbtide._types import Path, Row, RunOptions, WriteOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -61,31 +62,36 @@ class Runnable:
         for table in Execution(self._plan, options):
             yield from pyarrow.RecordBatchReader.from_stream(table)
 
-    def print(self, **options: Unpack[RunOptions]) -> None:
+    def print(self, **options: Unpack[WriteOptions]) -> None:
         """Print each result as its window fires, in the form that Flink prints.
 
         >>> et.stream(orders).window_all("10s").sum("money").print()
         +I[2025-01-01T09:00, 2025-01-01T09:00:10, 10.0]
         +I[2025-01-01T09:00:10, 2025-01-01T09:00:20, 10.0]
         """
+        if has_checkpoint(options):
+            run_with_checkpoints(self._plan, options, "print", send=_print)
+            return
         for table in Execution(self._plan, options):
-            for start in range(0, len(table), _PRINTED_AT_ONCE):
-                print(_core.printed(table.slice(start, _PRINTED_AT_ONCE)), end="", flush=True)
+            _print(table)
 
-    def write_csv(self, path: Path, *, escape_formulas: bool = True, **options: Unpack[RunOptions]) -> Stats:
+    def write_csv(self, path: Path, *, escape_formulas: bool = True, **options: Unpack[WriteOptions]) -> Stats:
         """Write the results as CSV with a header, compressed if `path` ends in `.gz`.
 
         The file appears, or replaces an older one, only when a bounded run has succeeded. A live run adds to it as
         windows fire. Text that a spreadsheet would run as a formula gets a leading apostrophe, unless
         `escape_formulas` is false.
+
+        With `checkpoint`, `path` is a folder of uncompressed part files that hold each result exactly once, however
+        often the job is stopped and run again.
         """
         return self._write(path, _core.FileFormat.csv(escape_formulas), options)
 
-    def write_jsonl(self, path: Path, **options: Unpack[RunOptions]) -> Stats:
+    def write_jsonl(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
         """Write each result as a JSON object on a line of its own. The file appears as for `write_csv`."""
         return self._write(path, _core.FileFormat.jsonl(), options)
 
-    def write_parquet(self, path: Path, **options: Unpack[RunOptions]) -> Stats:
+    def write_parquet(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
         """Write the results as a Parquet file, which appears only when the run has succeeded.
 
         On a live stream `path` is a new or empty folder, which gains at most one file a second as windows fire.
@@ -111,7 +117,9 @@ class Runnable:
         cluster = Cluster(brokers, topic, config)
         return Execution(self._plan, options, unattended=True).write(lambda _live: Publisher(cluster, key))
 
-    def _write(self, path: Path, format: _core.FileFormat, options: RunOptions) -> Stats:
+    def _write(self, path: Path, format: _core.FileFormat, options: WriteOptions) -> Stats:
+        if has_checkpoint(options):
+            return run_with_checkpoints(self._plan, options, (expanduser(path), format))
         # Starting again would hand the same bad rows to a function twice.
         unseen = not callable(options.get("on_bad_row"))
         execution = Execution(self._plan, options, collecting=unseen, unattended=True)
@@ -143,3 +151,8 @@ class Runnable:
         finally:
             worker.submit(bursts.close)
             worker.shutdown(wait=False)
+
+
+def _print(table: _core.Table) -> None:
+    for start in range(0, len(table), _PRINTED_AT_ONCE):
+        print(_core.printed(table.slice(start, _PRINTED_AT_ONCE)), end="", flush=True)

@@ -24,4 +24,16 @@ class RunOptions(TypedDict, total=False):
     on_bad_row: OnBadRow
 
 
+class WriteOptions(RunOptions, total=False):
+    """The further keywords of the writers and `print`.
+
+    Attributes:
+        checkpoint: A folder in which the job saves its state. Run again with the same folder, it carries on from there.
+        checkpoint_every: The time from one checkpoint to the next. The default is 10 s.
+    """
+
+    checkpoint: Path | None
+    checkpoint_every: Duration
+
+
 type OnBadRow = Literal["raise", "skip"] | Callable[[Row], object]

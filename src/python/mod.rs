@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod burst;
+mod checkpoint;
 mod driver;
 mod duration;
 mod errors;
@@ -28,6 +29,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     aggregate::register(module)?;
     burst::register(module)?;
+    checkpoint::register(module)?;
     driver::register(module)?;
     duration::register(module)?;
     explore::register(module)?;

@@ -6,6 +6,7 @@ use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 
 use super::burst::{Burst, Reporter, Standing, counts};
+use super::checkpoint::PyCheckpointer;
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::bail;
@@ -52,9 +53,20 @@ impl PyRun {
 #[pymethods]
 impl PyRun {
     #[new]
-    fn new(py: Python, plan: &PyPlan, threads: Option<usize>, skips_bad_rows: bool, collecting: bool) -> Result<Self> {
+    #[pyo3(signature = (plan, threads, skips_bad_rows, collecting, checkpointer=None))]
+    fn new(
+        py: Python,
+        plan: &PyPlan,
+        threads: Option<usize>,
+        skips_bad_rows: bool,
+        collecting: bool,
+        checkpointer: Option<&mut PyCheckpointer>,
+    ) -> Result<Self> {
         let options = Options { threads, skips_bad_rows, collecting, ..Options::default() };
-        let run = py.detach(|| Run::new(&plan.0, options.clone()))?;
+        let run = py.detach(|| match checkpointer {
+            Some(checkpointer) => checkpointer.open()?.start(&plan.0, options.clone()),
+            None => Run::new(&plan.0, options.clone()),
+        })?;
         let (counts, schema, live) = (run.counts(), run.schema(), run.is_live());
         Ok(Self { run: Mutex::new(Some(run)), reporter: Reporter::new(&plan.0), options, counts, schema, live })
     }

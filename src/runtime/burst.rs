@@ -53,9 +53,9 @@ type Numbered<T> = (u64, Result<T>);
 
 impl<'a> Burst<'a> {
     /// A burst whose first turn is `pattern`.
-    pub fn new(job: &'a Job, inputs: &'a mut Inputs, pattern: Turn, collecting: bool) -> Self {
+    pub fn new(job: &'a Job, inputs: &'a mut Inputs, pattern: Turn, collecting: bool, longest: Duration) -> Self {
         let (stored, open) = (job.sources.iter().all(|source| source.extent() == Extent::Stored), job.laggards());
-        let deadline = Instant::now() + TIME;
+        let deadline = Instant::now() + TIME.min(longest);
         let limit = match stored {
             true if open.len() > 1 => Limit::Turn(pattern.number + MORSELS * pattern.threads as u64),
             _ if collecting => Limit::Time { deadline, rows: usize::MAX },

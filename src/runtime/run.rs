@@ -1,5 +1,7 @@
 //! Feeds a pipeline from its sources.
 
+use std::time::Duration;
+
 use arrow_schema::SchemaRef;
 
 use super::burst::Burst;
@@ -23,6 +25,8 @@ pub struct Options {
     /// Whether nobody sees results before the end. Only then may [`Run::advance`] raise [`Error::Retyped`], upon
     /// which the caller drops all that it has and starts a new run.
     pub collecting: bool,
+    /// Shortens bursts, for a caller that must act more often than they would end.
+    pub longest_burst: Option<Duration>,
     /// What [`Run::save`] gave.
     pub saved: Option<Vec<State>>,
 }
@@ -34,6 +38,7 @@ pub struct Run {
     threads: usize,
     bad_rows: BadRows,
     collecting: bool,
+    longest_burst: Duration,
     turns: u64,
     /// Raised once the results before it have been handed out.
     error: Option<Error>,
@@ -76,6 +81,7 @@ impl Run {
             job,
             bad_rows: if options.skips_bad_rows { BadRows::Skip } else { BadRows::StopAtFirst },
             collecting: options.collecting,
+            longest_burst: options.longest_burst.unwrap_or(Duration::MAX),
             turns: 0,
             error: None,
             failed: false,
@@ -139,7 +145,7 @@ impl Run {
         let mut output = Output { notices: std::mem::take(&mut self.notices), ..Output::default() };
         let (threads, paced, bad_rows) = (self.threads, self.inputs.paced, self.bad_rows);
         let pattern = Turn { number: self.turns, threads, paced, bad_rows, ..Turn::default() };
-        let results = Burst::new(&self.job, &mut self.inputs, pattern, self.collecting).run();
+        let results = Burst::new(&self.job, &mut self.inputs, pattern, self.collecting, self.longest_burst).run();
         self.turns += results.len() as u64;
         for result in results {
             match result {
@@ -178,7 +184,7 @@ impl Run {
 }
 
 /// Asking the system takes longer than a small job, so it is asked once.
-fn cores() -> usize {
+pub(super) fn cores() -> usize {
     static CORES: std::sync::LazyLock<usize> =
         std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use crate::bail;
-use crate::error::Result;
+use crate::error::{FileError, Result};
 
 /// Runs `operation`, and names `path` if it fails.
 pub fn at<T>(path: &Path, operation: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     #[cfg(test)]
     super::tests::fail_if_due()?;
-    operation().map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
+    operation().map_err(|cause| io::Error::new(cause.kind(), FileError { path: path.into(), cause }))
 }
 
 /// Makes a folder, and those above it, so that they outlast a power cut.

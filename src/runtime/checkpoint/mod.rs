@@ -1,5 +1,6 @@
 //! Saving a running job, so that it can carry on after a crash or in another process.
 
+mod checkpointer;
 mod container;
 mod disk;
 mod folder;
@@ -8,7 +9,7 @@ mod parts;
 #[cfg(test)]
 mod tests;
 
-pub use keeper::{Earlier, Keeper, PartsAt};
+pub use checkpointer::{Checkpointer, Destination};
 
 use crate::error::{Error, Result};
 use crate::flow::State;

@@ -67,10 +67,6 @@ impl Parts {
         Ok(parts)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
     /// Where to write the next part.
     pub fn draft(&self) -> PathBuf {
         self.folder.join(self.hidden_name(self.count))

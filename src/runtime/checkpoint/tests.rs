@@ -7,9 +7,10 @@ use arrow_array::types::Int8Type;
 use arrow_array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
 
 use super::container;
-use super::keeper::{Earlier, Keeper, PartsAt};
+use super::keeper::{Keeper, PartsAt, Saved};
 use crate::error::{Error, Result};
 use crate::flow::State;
+use crate::runtime::Counts;
 
 thread_local! {
     /// Counts disk operations down; the one that meets 0 fails.
@@ -72,17 +73,17 @@ fn count_to_three(root: &Path) -> Result<()> {
     let output = PartsAt { folder: &root.join("out"), extension: "txt" };
     let (mut keeper, earlier) = Keeper::open(&root.join("kept"), job(), Some(output))?;
     let first: u8 = match earlier {
-        Earlier::NeverSaved => 0,
-        Earlier::Stopped(states) => states[0].get("next")?,
-        Earlier::Finished => return Ok(()),
+        None => 0,
+        Some(Saved::Running(states)) => states[0].get("next")?,
+        Some(Saved::Finished(_)) => return Ok(()),
     };
     for digit in first..=3 {
-        fs::write(keeper.parts().unwrap().draft(), digit.to_string())?;
+        fs::write(keeper.draft().unwrap(), digit.to_string())?;
         let mut states = sample();
         states[0].set("next", &(digit + 1))?;
         // More than one buffer's worth, so that a write can fail half way.
         states[0].set("ballast", &"x".repeat(100_000))?;
-        keeper.commit((digit < 3).then_some(states))?;
+        keeper.commit(if digit < 3 { Saved::Running(states) } else { Saved::Finished(Counts::default()) })?;
     }
     Ok(())
 }
