@@ -56,7 +56,7 @@ def test_page_examples(page):
             run(parse(block[2], page.name, line), names)
         elif block[1] == "python":
             exec(compile("\n" * line + block[2], page, "exec"), names)
-    for name, value in names.items():
+    for name, value in list(names.items()):
         if name.startswith("test_"):
             value()
 

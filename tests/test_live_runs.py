@@ -50,14 +50,14 @@ def test_a_job_shows_results_so_far_and_stopping_closes_its_source(server):
         assert (job.running, our_threads(), peer.recv(1)) == (False, [], b"")
 
 
-def test_a_live_source_warns_of_its_first_late_row_at_once(server):
-    with pytest.warns(et.LateRowsWarning, match="so far") as caught:  # noqa: PT031 - the job's thread warns
-        with counts(server).start() as job, server.accept()[0] as peer:
-            peer.sendall(b"30\n1\n")
-            eventually(lambda: len(caught))
-            peer.sendall(b"2\n")
-            eventually(lambda: len(job.result().late) == 2)
-    assert len(caught) == 1
+def test_a_live_source_warns_of_its_first_late_row_at_once(server, recwarn):
+    with counts(server).start() as job, server.accept()[0] as peer:
+        peer.sendall(b"30\n1\n")
+        eventually(lambda: len(recwarn))
+        peer.sendall(b"2\n")
+        eventually(lambda: len(job.result().late) == 2)
+    [warning] = recwarn
+    assert "1 late row is in no result so far" in str(warning.message)
 
 
 def test_a_jobs_failure_reaches_the_caller():

@@ -173,7 +173,9 @@ print(*{name.partition(".")[0] for name in sys.modules.keys() - before} - sys.st
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["ebbtide"]
 
 
-@pytest.mark.parametrize(("call", "library", "extra"), [("to_polars", "polars", "polars"), ("plot", "pyarrow", "notebook")])
+@pytest.mark.parametrize(
+    ("call", "library", "extra"), [("to_polars", "polars", "polars"), ("plot", "pyarrow", "notebook")]
+)
 def test_a_missing_library_names_its_extra(monkeypatch, call, library, extra):
     result = counts([1]).collect()
     monkeypatch.setitem(sys.modules, library, None)

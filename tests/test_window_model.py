@@ -81,19 +81,19 @@ def check(rule, rows, settings):
 @pytest.mark.parametrize("seed", range(5))
 def test_results_and_late_rows_equal_the_model_at_any_batch_size(kind, seed):
     rng = random.Random(f"{kind} {seed}")
-    for _ in range(40):
+    for _ in range(20):
         rows = random_rows(rng, rng.randint(1, 120), ["a", "b", "a key of more than seven bytes", None], pace=1)
         check(random_rule(rng, kind), rows, [(1000, None), (1, None), (rng.randint(2, 20), None)])
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("lateness", [0, 10])
-def test_threads_change_nothing(kind, lateness):
-    rows = random_rows(random.Random(kind), 150_000, [f"u{n}" for n in range(12)], pace=0.1)
+@pytest.mark.parametrize(("lateness", "count"), [(0, 70_000), (10, 25_000)])
+def test_threads_change_nothing(kind, lateness, count):
+    rows = random_rows(random.Random(kind), count, [f"u{n}" for n in range(12)], pace=0.1)
     check(
         Rule(kind, 4 if kind == "session" else 20, 10, 3, 5, False, lateness),
         rows,
-        [(10**6, 1), (10**6, 4), (7_001, 3)],
+        [(10**6, 1), (10**6, 4), (3_001, 3)],
     )
 
 

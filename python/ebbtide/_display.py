@@ -44,7 +44,7 @@ def html_note(text: str) -> str:
 
 
 def html_code(text: str) -> str:
-    return f'<pre style="margin:0.4em 0;white-space:pre-wrap">{escape(text)}</pre>'
+    return f'<pre style="margin:0.4em 0;font-family:monospace;white-space:pre-wrap">{escape(text)}</pre>'
 
 
 def html_folded(summary: str, content: str) -> str:

@@ -173,7 +173,7 @@ class Result:
 
         counts = counted(len(self), "row")
         if self._plan is not None:
-            counts += f" from {self._stats.rows_in:,} in {self._stats.seconds * 1000:,.1f} ms"
+            counts += f", from {self._stats.rows_in:,} read"
         aside = [
             html_folded(f"{counted(len(rows), f'{name} row')}, kept in .{name}", html_table(rows._table))
             for name, rows in self._set_aside()

@@ -57,6 +57,11 @@ class Status(NamedTuple):
         counts += [f"{count:,} {kind}" for count, kind in aside if count]
         return f"{', '.join(counts)}. {self.waiting_for}"
 
+    def _repr_html_(self) -> str:
+        from ebbtide._display import html_block, html_note
+
+        return html_block(html_note(repr(self)))
+
 
 def status_of(now: _core.Standing) -> Status:
     windows = (now.watermark, now.next_window_end, now.open_windows, now.held_back_by)

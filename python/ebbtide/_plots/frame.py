@@ -33,13 +33,13 @@ def legend(ax: Axes, handles: list[Any], labels: list[str], title: str | None = 
     ax.legend(handles, texts, title=title and literal(title), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def show_times(axis: Axis, zone: str | None) -> None:
+def show_times(axis: Axis, zone: str | None, *, with_date: bool = True) -> None:
     """Label an axis of instants by the clock of `zone`."""
     dates, lib = library("matplotlib.dates"), library("pyarrow.lib")
     clock = lib.string_to_tzinfo(zone or "UTC")
     locator = dates.AutoDateLocator(clock)
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, clock))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, clock, show_offset=with_date))
 
 
 def literal(text: str) -> str:

@@ -19,6 +19,8 @@ def draw(table: _core.Table, x: str | None, y: str | None, by: str | None, given
     arrow, compute = frame.library("pyarrow"), frame.library("pyarrow.compute")
     x, y, keys = _choose_columns(dict(table.columns), x, y, by)
     source = arrow.table(table)
+    if not by and compute.count_distinct(source[x]).as_py() == len(source) and table.columns[0][0] == "window_start":
+        keys = []  # With one row a window, text after the bounds is a result and not a key.
     names = [source[key].cast("string").fill_null("null") for key in keys]
     label = compute.binary_join_element_wise(*names, ", ") if keys else arrow.repeat("", len(source))
     data = arrow.table({"x": source[x], "y": source[y].cast("float64", safe=False), "label": label})
@@ -52,11 +54,8 @@ def _choose_columns(kinds: dict[str, str], x: str | None, y: str | None, by: str
         raise PlanError(
             f"there is no time column to plot over: name one with x=. The columns are: {', '.join(columns)}"
         )
-    if "window_start" in kinds:
-        keys = columns[: columns.index("window_start")]
-    else:
-        keys = [name for name in columns if "string" in kinds[name]]
-    keys = [by] if by else keys
+    leading = columns[: columns.index("window_start")] if "window_start" in kinds else []
+    keys = [by] if by else leading or [name for name in columns if "string" in kinds[name]]
     x = x or ("window_end" if "window_end" in kinds else times[-1])
     values = [name for name in columns if is_number(kinds[name]) and name not in (x, *keys)]
     if not (is_number(kinds[y]) if y else values):

@@ -38,10 +38,11 @@ def draw(grouping: _core.Grouping, given: Axes | None) -> Axes:
     elif len(windows):
         drawn["window, from its first\nrow until it fires"] = _draw_windows(ax, windows, arrivals, marks, trace.rows)
 
-    frame.show_times(ax.yaxis, rows["time"].type.tz)
+    frame.show_times(ax.yaxis, rows["time"].type.tz, with_date=False)
+    since = [f"from {row['time']:%Y-%m-%d}" for row in trace.sample().slice(0, 1).rows()]
     ticker = frame.library("matplotlib.ticker")
     ax.xaxis.set(major_locator=ticker.MaxNLocator("auto", integer=True), major_formatter="{x:,.0f}")
-    ax.set(xlabel="order of arrival", ylabel="event time")
+    ax.set(xlabel="order of arrival", ylabel=", ".join(["event time", *since]))
     frame.legend(ax, list(drawn.values()), list(drawn))
     frame.caption(ax, f"{counted(trace.rows, 'row')}, {len(late):,} late", left_out)
     return ax
