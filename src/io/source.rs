@@ -21,6 +21,11 @@ pub trait Source: Send + Sync + 'static {
     /// The columns, if they can be known cheaply and without using the input up. Types of text may be a first guess.
     fn schema(&self) -> Result<Option<SchemaRef>>;
 
+    /// Whether one start of a job may find [`schema`](Self::schema) known and another not, as with a followed file.
+    fn schema_comes_and_goes(&self) -> bool {
+        false
+    }
+
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>>;
 }
 

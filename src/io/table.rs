@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{RecordBatch, UInt64Array};
 use arrow_schema::SchemaRef;
 use arrow_select::concat::concat_batches;
+use arrow_select::take::take_record_batch;
 
+use super::sink::{Style, lines};
 use super::{Decoded, Extent, Poll, Reader, Request, Source};
 use crate::bail;
 use crate::error::Result;
@@ -14,6 +16,8 @@ use crate::flow::{Origin, State};
 
 /// Batches shorter than this cost more to run one by one than to copy together.
 const SMALL: usize = 2048;
+/// A checkpoint knows its table by at most this many rows.
+const SAMPLE: usize = 4096;
 
 #[derive(Clone)]
 pub struct Table {
@@ -26,6 +30,19 @@ impl Table {
 
     pub fn new(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
         Self { schema, batches: batches.into_iter().filter(|batch| batch.num_rows() > 0).collect() }
+    }
+
+    /// A checksum of evenly spaced rows. It sums their text, which does not depend on how they are laid out.
+    fn sample_sum(&self) -> Result<u32> {
+        let step = self.batches.iter().map(RecordBatch::num_rows).sum::<usize>().div_ceil(SAMPLE).max(1);
+        let (mut text, mut before) = (Vec::new(), 0_usize);
+        for batch in self.batches.iter() {
+            let rows = (before.next_multiple_of(step) - before..batch.num_rows()).step_by(step);
+            let rows: UInt64Array = rows.map(|row| row as u64).collect();
+            lines(&take_record_batch(batch, &rows)?, Style::Flink, &mut text)?;
+            before += batch.num_rows();
+        }
+        Ok(crc32fast::hash(&text))
     }
 }
 
@@ -57,6 +74,13 @@ impl Source for Table {
                 bail!(
                     Checkpoint,
                     "the table had {saved_total} rows when the checkpoint was taken, and now has {total}; \
+                     pass the same table, or use a new checkpoint folder"
+                );
+            }
+            if position.get::<u32>("sample")? != self.sample_sum()? {
+                bail!(
+                    Checkpoint,
+                    "the table's rows have changed since the checkpoint was taken; \
                      pass the same table, or use a new checkpoint folder"
                 );
             }
@@ -119,6 +143,7 @@ impl Reader for TableReader {
     fn position(&self) -> Result<State> {
         let mut state = State::default();
         state.set("rows", &(self.done, self.total))?;
+        state.set("sample", &self.table.sample_sum()?)?;
         Ok(state)
     }
 

@@ -95,6 +95,13 @@ impl Plan {
         nodes
     }
 
+    /// Whether every start of the job knows its columns beforehand. What a checkpoint holds may depend only on this, and
+    /// not on whether they happen to be known now.
+    pub fn is_always_shaped(&self) -> bool {
+        let varies = |plan: &Plan| matches!(plan.node(), Node::Source(source) if source.schema_comes_and_goes());
+        self.shape().is_some() && !self.nodes().iter().any(|(plan, _)| varies(plan))
+    }
+
     /// Whether some step gives the rows a time, even if their columns are not known yet.
     pub fn declares_time(&self) -> bool {
         self.nodes().iter().any(|(plan, _)| match plan.node() {

@@ -43,7 +43,8 @@ impl Pipeline {
                 input.readers += 1;
                 input.wanted.takes_masks =
                     input.readers == 1 && input.plan.shape().is_some_and(|shape| step.takes_masks(shape));
-                match input.plan.shape().filter(|_| (step as &dyn Any).is::<WindowStep>()) {
+                let shape = input.plan.shape().filter(|_| input.plan.is_always_shaped());
+                match shape.filter(|_| (step as &dyn Any).is::<WindowStep>()) {
                     Some(shape) if shape.timing.is_none() => {
                         EventTime::candidates(&shape.schema)
                             .into_iter()

@@ -23,7 +23,7 @@ pub fn query(text: &str, params: Params, tables: Vec<(String, Plan)>) -> Result<
         let result = planner.query(&query)?;
         result.finish(&result.names())
     };
-    if plans.iter().all(|plan| plan.shape().is_some()) { expand(plans) } else { deferred(description, plans, expand) }
+    if plans.iter().all(Plan::is_always_shaped) { expand(plans) } else { deferred(description, plans, expand) }
 }
 
 /// The query on one line, with everything that decides its results.

@@ -5,10 +5,11 @@ use std::fs::{File, Metadata};
 use std::io::{self, BufReader, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
 
 use super::cutter::Cutter;
 use super::{Next, Pieces, TextOptions};
@@ -28,10 +29,20 @@ pub struct Files {
     checksums: bool,
     waiting: VecDeque<PathBuf>,
     current: Option<Open>,
-    /// With their sizes.
-    finished: BTreeMap<PathBuf, u64>,
+    finished: BTreeMap<PathBuf, Finished>,
     total: u64,
 }
+
+/// What a file was like when it had been read. One that has only been copied or touched since is known by its text.
+#[derive(Serialize, Deserialize)]
+struct Finished {
+    size: u64,
+    modified: Option<SystemTime>,
+    place: Place,
+}
+
+/// An offset in a file's text, and the checksum of all before it.
+type Place = (u64, u32);
 
 struct Open {
     path: PathBuf,
@@ -52,24 +63,30 @@ impl Files {
     /// Goes to the place that [`save`](Pieces::save) noted, checking that what came before it is unchanged.
     pub fn restore(&mut self, state: &State) -> Result<()> {
         self.finished = state.get("finished")?;
-        if let Some((path, _)) = self.finished.iter().find(|(path, was)| path.exists() && size(path) != **was) {
-            return Err(replaced(path));
+        for (path, was) in self.finished.iter().filter(|(path, _)| path.exists()) {
+            if size(path) != was.size {
+                return Err(replaced(path));
+            }
+            if modified(path.metadata()) != was.modified {
+                self.reopen(path, was.place, false)?;
+            }
         }
         self.waiting.retain(|path| !self.finished.contains_key(path));
-        let Some((path, offset, checksum)): Option<(PathBuf, u64, u32)> = state.get("current")? else { return Ok(()) };
+        let Some((path, place)): Option<(PathBuf, Place)> = state.get("current")? else { return Ok(()) };
         self.waiting.retain(|waiting| *waiting != path);
-        let mut open = self.open(&path).map_err(|_| replaced(&path))?;
-        open.cutter.skip_to(offset)?;
-        if (open.cutter.offset, open.cutter.checksum()) != (offset, checksum) {
-            return Err(replaced(&path));
-        }
-        self.current = Some(open);
+        self.current = Some(self.reopen(&path, place, self.follow)?);
         Ok(())
     }
 
-    fn open(&self, path: &Path) -> Result<Open> {
+    fn reopen(&self, path: &Path, place: Place, follow: bool) -> Result<Open> {
+        let mut open = self.open(path, follow).map_err(|_| replaced(path))?;
+        open.cutter.skip_to(place.0)?;
+        if open.place() == place { Ok(open) } else { Err(replaced(path)) }
+    }
+
+    fn open(&self, path: &Path, follow: bool) -> Result<Open> {
         let file = Arc::new(File::open(path).map_err(in_file(path))?);
-        let bytes: Box<dyn Read + Send> = match (is_gzip(path), self.follow) {
+        let bytes: Box<dyn Read + Send> = match (is_gzip(path), follow) {
             (true, _) => Box::new(MultiGzDecoder::new(BufReader::with_capacity(1 << 16, file.clone()))),
             (false, true) => Box::new(Growing { file: file.clone(), offset: 0, witness: Vec::new() }),
             (false, false) => Box::new(file.clone()),
@@ -102,7 +119,8 @@ impl Pieces for Files {
                         if open.leaving.unwrap_or(self.follow && !is_gzip(&open.path)) {
                             self.waiting.push_front(open.path.clone());
                         } else {
-                            self.finished.insert(open.path.clone(), (&*open.file).stream_position()?);
+                            let (size, modified) = ((&*open.file).stream_position()?, modified(open.file.metadata()));
+                            self.finished.insert(open.path.clone(), Finished { size, modified, place: open.place() });
                         }
                         self.current = None;
                         continue;
@@ -120,7 +138,7 @@ impl Pieces for Files {
                     other => return Ok(other),
                 },
                 None if let Some(path) = self.waiting.pop_front() => {
-                    self.current = Some(self.open(&path)?);
+                    self.current = Some(self.open(&path, self.follow)?);
                     continue;
                 }
                 None if !self.follow => return Ok(Next::Ended),
@@ -141,18 +159,21 @@ impl Pieces for Files {
 
     fn save(&self, state: &mut State) -> Result<()> {
         state.set("finished", &self.finished)?;
-        state
-            .set("current", &self.current.as_ref().map(|open| (&open.path, open.cutter.offset, open.cutter.checksum())))
+        state.set("current", &self.current.as_ref().map(|open| (&open.path, open.place())))
     }
 
     fn progress(&self) -> Option<f64> {
         let current = self.current.as_ref().and_then(|open| (&*open.file).stream_position().ok());
-        let done = self.finished.values().sum::<u64>() + current.unwrap_or(0);
+        let done = self.finished.values().map(|file| file.size).sum::<u64>() + current.unwrap_or(0);
         (!self.follow).then(|| (done as f64 / self.total.max(1) as f64).min(1.0))
     }
 }
 
 impl Open {
+    fn place(&self) -> Place {
+        (self.cutter.offset, self.cutter.checksum())
+    }
+
     /// Whether the path now names another file, to which the writer has moved.
     fn is_rotated(&self) -> bool {
         match (self.file.metadata(), self.path.metadata()) {
@@ -171,6 +192,11 @@ fn identity(file: &Metadata) -> impl PartialEq {
 #[cfg(not(unix))]
 fn identity(file: &Metadata) -> impl PartialEq {
     file.created().ok()
+}
+
+/// `None` before 1970 too, which could not be saved.
+fn modified(file: io::Result<Metadata>) -> Option<SystemTime> {
+    file.and_then(|file| file.modified()).ok().filter(|time| *time >= SystemTime::UNIX_EPOCH)
 }
 
 fn size(path: &Path) -> u64 {

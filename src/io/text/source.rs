@@ -69,6 +69,10 @@ impl Source for TextFiles {
         }
     }
 
+    fn schema_comes_and_goes(&self) -> bool {
+        self.follow && !matches!(self.options.foreseen(), Ok(Some(_)))
+    }
+
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         let mut files = Files::new(&self.paths, &self.options, self.follow, !request.restartable)?;
         request.position.map(|state| files.restore(state)).transpose()?;
