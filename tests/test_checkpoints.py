@@ -199,6 +199,14 @@ def test_a_different_table_is_refused():
         totals(et.stream(as_table(rows))).write_jsonl("out", **EAGER)
 
 
+@pytest.mark.parametrize("options", [{"schema": {"money": float}}, {"null_values": ["0"]}, {"encoding": "latin1"}])
+def test_a_different_way_to_read_the_input_is_refused(options):
+    orders()
+    crash()
+    with pytest.raises(et.CheckpointError, match=f"{min(options)}=.*undo the change"):
+        totals(et.read_csv("in*.csv", **options)).write_jsonl("out", **EAGER)
+
+
 def test_a_different_job_is_refused_with_the_step_that_differs():
     orders()
     crash()

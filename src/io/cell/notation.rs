@@ -20,6 +20,11 @@ impl NullWords {
         text.is_empty() || self.0.iter().any(|word| word.as_bytes() == text)
     }
 
+    /// The words, unless they are the default.
+    pub fn chosen(&self) -> Option<Vec<String>> {
+        (self.0 != Self::default().0).then(|| self.0.to_vec())
+    }
+
     /// Whether a word, such as `-999`, would otherwise be read as a value.
     pub(super) fn hide_values(&self) -> bool {
         self.0.iter().any(|word| Notation::default().parse(word.as_bytes()).is_some())

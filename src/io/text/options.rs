@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use encoding_rs::Encoding;
 
@@ -9,6 +10,7 @@ use super::typed::{Tallies, Typed};
 use super::{Grammar, csv, jsonl, lines};
 use crate::bail;
 use crate::error::Result;
+use crate::flow::State;
 use crate::io::cell::{Declared, Mark, NullWords};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,6 +62,27 @@ pub(super) struct Opening {
 }
 
 impl TextOptions {
+    /// Notes the options, as rows read under others could not be added to the same state.
+    pub(super) fn save(&self, state: &mut State) -> Result<()> {
+        state.append("declared", RecordBatch::new_empty(self.declared.schema()));
+        let encoding = self.encoding.map(Encoding::name);
+        state.set("options", &(&self.names, self.nulls.chosen(), self.delimiter, self.decimal, encoding))
+    }
+
+    pub(super) fn require_as_saved(&self, saved: &State) -> Result<()> {
+        let mut now = State::default();
+        self.save(&mut now)?;
+        if now.table("declared") != saved.table("declared") || now.values.get("options") != saved.values.get("options")
+        {
+            bail!(
+                Checkpoint,
+                "the checkpoint's input was read with another names=, schema=, null_values=, delimiter=, decimal= or \
+                 encoding=; undo the change, or use a new checkpoint folder"
+            );
+        }
+        Ok(())
+    }
+
     /// Sets the options that only CSV has, from their spellings in Python.
     pub fn with_dialect(mut self, delimiter: Option<&str>, decimal: Option<&str>, encoding: &str) -> Result<Self> {
         self.delimiter = match delimiter.map(str::as_bytes) {

@@ -30,6 +30,7 @@ pub struct TextReader {
 
 impl TextReader {
     pub fn new(pieces: Box<dyn Pieces>, options: &Arc<TextOptions>, request: &Request) -> Result<Self> {
+        request.position.map(|state| options.require_as_saved(state)).transpose()?;
         let saved = request.position.map(|state| Typed::restore(state, request.needs)).transpose()?;
         Ok(Self {
             pieces,
@@ -96,6 +97,7 @@ impl Reader for TextReader {
     fn position(&self) -> Result<State> {
         let mut state = State::default();
         self.pieces.save(&mut state)?;
+        self.options.save(&mut state)?;
         self.typed.as_ref().map(|typed| typed.save(&mut state)).transpose()?;
         Ok(state)
     }
