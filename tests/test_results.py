@@ -104,7 +104,7 @@ def test_a_generator_is_read_only_as_far_as_results_are_taken():
 
 
 def test_iterating_over_a_generators_windows_with_no_delay_warns():
-    with pytest.warns(et.WatermarkWarning, match="delay"):
+    with pytest.warns(et.InputWarning, match="delay"):
         assert len(list(counts(({"time": second} for second in [1, 11]), None))) == 2
 
 

@@ -34,7 +34,7 @@ from ebbtide._aggregates import (
 )
 from ebbtide._core import TriggerContext, __version__
 from ebbtide._driver import Driver
-from ebbtide._errors import CheckpointError, DataError, Error, LateRowsWarning, PlanError, SqlError, WatermarkWarning
+from ebbtide._errors import CheckpointError, DataError, Error, InputWarning, LateRowsWarning, PlanError, SqlError
 from ebbtide._functions import Context, Window
 from ebbtide._grouped import KeyedStream, WindowedStream
 from ebbtide._job import Job
@@ -54,6 +54,7 @@ __all__ = [
     "DataError",
     "Driver",
     "Error",
+    "InputWarning",
     "Job",
     "KeyedStream",
     "LateRowsWarning",
@@ -68,7 +69,6 @@ __all__ = [
     "Trigger",
     "TriggerContext",
     "Verdict",
-    "WatermarkWarning",
     "Window",
     "WindowedStream",
     "__version__",

@@ -40,8 +40,8 @@ class LateRowsWarning(UserWarning):
     __module__ = "ebbtide"
 
 
-class WatermarkWarning(UserWarning):
-    """Windows are not firing, because the watermark is not moving."""
+class InputWarning(UserWarning):
+    """An input keeps windows from firing, or cannot be read again from a checkpoint."""
 
     __module__ = "ebbtide"
 

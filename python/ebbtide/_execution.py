@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ebbtide import _core
 from ebbtide._aside import Aside
-from ebbtide._errors import PlanError, WatermarkWarning
+from ebbtide._errors import InputWarning, PlanError
 from ebbtide._result import Result
 from ebbtide._status import Stats, Status, status_of
 from ebbtide._text import warn
@@ -135,7 +135,7 @@ class Execution:
         try:
             while (burst := self._run.advance()) is not None:
                 for notice in burst.notices:
-                    warn(notice, WatermarkWarning)
+                    warn(notice, InputWarning)
                 if bar is None and self._wants_bar():
                     from ebbtide._progress import Bar
 

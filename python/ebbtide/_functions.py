@@ -1,14 +1,12 @@
 """What a window function written in Python is given."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ebbtide._types import Row
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(NamedTuple):
     """The bounds `[start, end)` of a window, in the zone of the event time. Count and global windows have `None`.
 
     Attributes:
@@ -20,8 +18,7 @@ class Window:
     max_timestamp: datetime
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(NamedTuple):
     """What `process` knows of a firing. Change the two dicts in place; snapshots and checkpoints pickle them.
 
     Attributes:
