@@ -97,16 +97,22 @@ pub fn drop_late(chunk: Chunk, tick: i64, turn: &mut Turn, late: impl Fn(i64, i6
     if chunk.is_empty() || oldest > chunk.marks.ceiling(&chunk.times, chunk.len() - 1, newest) {
         return Ok(chunk);
     }
-    let is_late = |row: &u32| {
-        let (time, mark) = (chunk.times[*row as usize], chunk.marks.at(*row as usize));
+    let is_late = |&row: &u32| {
+        let (time, mark) = (chunk.times[row as usize], chunk.marks.at(row as usize));
         time <= mark && late(time, mark)
     };
     let late: Vec<_> = (0..chunk.len() as u32).filter(is_late).collect();
+    set_aside(chunk, &late, tick, turn)
+}
+
+/// Reports the `late` rows of `chunk`, which ascend, and gives the others.
+pub fn set_aside(chunk: Chunk, late: &[u32], tick: i64, turn: &mut Turn) -> Result<Chunk> {
     if late.is_empty() {
         return Ok(chunk);
     }
-    turn.report_late(&chunk, &late, tick)?;
-    chunk.take(&(0..chunk.len() as u32).filter(|row| !is_late(row)).collect::<Vec<_>>())
+    turn.report_late(&chunk, late, tick)?;
+    let mut late = late.iter().peekable();
+    chunk.take(&(0..chunk.len() as u32).filter(|row| late.next_if_eq(&row).is_none()).collect::<Vec<_>>())
 }
 
 /// Holding and releasing a row costs the same however many others wait.

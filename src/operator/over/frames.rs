@@ -62,19 +62,29 @@ struct KeyFrame {
     life: Option<Life>,
 }
 
-/// A key with a `RANGE` frame is forgotten, as in Flink, once it has had no row for one to one and a half lengths.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// As in Flink, a key with a `RANGE` frame is forgotten once it has had no row for one to one and a half lengths. Each
+/// new row may put that off; but a row from before a deadline that has passed is late, put off or not.
+#[derive(Clone, Serialize, Deserialize)]
 struct Life {
     /// The watermark that its first row met.
     birth: i64,
-    until: i64,
-    /// The watermark at which `until` was set. The key lasts at least until that moves.
-    renewed: i64,
+    deadline: Deadline,
+    /// Earlier deadlines that have yet to pass.
+    put_off: VecDeque<Deadline>,
+    /// The last one that has.
+    passed: i64,
 }
 
-impl Life {
-    fn is_over(&self, mark: i64) -> bool {
-        mark >= self.until && mark > self.renewed
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Deadline {
+    time: i64,
+    /// The watermark at which it was set. It cannot pass until that moves.
+    set_at: i64,
+}
+
+impl Deadline {
+    fn has_passed(&self, mark: i64) -> bool {
+        mark >= self.time && mark > self.set_at
     }
 }
 
@@ -127,7 +137,8 @@ impl KeyFrame {
 
     /// Empties the frame, and leaves its key's life as it is.
     fn reset(&mut self, key: KeyId, slots: &mut Slots, log: &mut Log) {
-        let old = std::mem::replace(self, Self { life: self.life, ..UNUSED });
+        let old = std::mem::replace(self, UNUSED);
+        self.life = old.life;
         for (_, slot) in old.rows {
             slots.release(slot, log);
             log.note(Move::Leave { key, slot });
@@ -151,18 +162,22 @@ impl Frames {
         self.slots.count as usize
     }
 
-    /// Keeps `key` alive for a row that arrives at the watermark `mark`. Gives the birth of the life that it is in.
+    /// Keeps `key` alive for a row that arrives at the watermark `mark`. Gives the birth of the life that the row is in,
+    /// unless it is late.
     #[inline]
-    pub fn arrive(&mut self, key: KeyId, time: i64, mark: i64) -> i64 {
-        let Frame::Range(Some(length)) = self.frame else { return 0 };
+    pub fn arrive(&mut self, key: KeyId, time: i64, mark: i64, length: i64) -> Option<i64> {
         let (place, needed) = (&mut self.keys[key as usize].life, time.saturating_add(length).saturating_add(1));
-        let renewal = Life { birth: mark, until: needed.saturating_add(length / 2), renewed: mark };
-        let life = match place.filter(|life| !life.is_over(mark)) {
-            Some(life) if life.until >= needed => life,
-            Some(life) => Life { birth: life.birth, ..renewal },
-            None => renewal,
+        let deadline = Deadline { time: needed.saturating_add(length / 2), set_at: mark };
+        let Some(life) = place.as_mut().filter(|life| !life.deadline.has_passed(mark)) else {
+            return Some(place.insert(Life { birth: mark, deadline, put_off: VecDeque::new(), passed: DAWN }).birth);
         };
-        place.insert(life).birth
+        while let Some(passed) = life.put_off.pop_front_if(|earlier| earlier.has_passed(mark)) {
+            life.passed = passed.time;
+        }
+        if life.deadline.time < needed {
+            life.put_off.push_back(std::mem::replace(&mut life.deadline, deadline));
+        }
+        (time > life.passed).then_some(life.birth)
     }
 
     /// Adds row number `row`, which has a time and was due at some watermark, unless it is too late.
@@ -214,7 +229,7 @@ impl Frames {
 
     pub fn expire(&mut self, mark: i64, log: &mut Log) {
         for (frame, key) in self.keys.iter_mut().zip(0..) {
-            if frame.life.take_if(|life| life.is_over(mark)).is_some() {
+            if frame.life.take_if(|life| life.deadline.has_passed(mark)).is_some() {
                 frame.reset(key, &mut self.slots, log);
             }
         }

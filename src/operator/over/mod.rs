@@ -16,7 +16,7 @@ use arrow_schema::SchemaRef;
 use self::frames::{Frames, Log};
 use self::tally::Tally;
 use super::chains::Keying;
-use super::held::{Held, Run, attach, detach, drop_late, marks_before};
+use super::held::{Held, Run, attach, detach, drop_late, marks_before, set_aside};
 use super::{Operator, Turn};
 use crate::aggregate::{Accumulators, Aggregate};
 use crate::bail;
@@ -91,16 +91,21 @@ impl Over {
 
     fn hold(&mut self, chunk: Chunk, turn: &mut Turn) -> Result<()> {
         let bounded = self.frames.frame.is_bounded();
-        let chunk = drop_late(chunk, self.nanos_per_tick, turn, |_, _| !bounded)?;
-        let births = match self.frames.frame {
-            Frame::Range(Some(_)) => {
-                let keys = self.partition.ids(&chunk.batch, &mut self.table)?;
-                self.frames.grow(self.table.capacity());
-                let birth = |(row, key)| self.frames.arrive(key, chunk.times[row], chunk.marks.at(row));
-                keys.into_iter().enumerate().map(birth).collect()
+        let mut chunk = drop_late(chunk, self.nanos_per_tick, turn, |_, _| !bounded)?;
+        let mut births = vec![0; chunk.len()];
+        if let Frame::Range(Some(length)) = self.frames.frame {
+            let keys = self.partition.ids(&chunk.batch, &mut self.table)?;
+            self.frames.grow(self.table.capacity());
+            let mut late = Vec::new();
+            births.clear();
+            for (row, key) in keys.into_iter().enumerate() {
+                match self.frames.arrive(key, chunk.times[row], chunk.marks.at(row), length) {
+                    Some(birth) => births.push(birth),
+                    None => late.push(row as u32),
+                }
             }
-            _ => vec![0; chunk.len()],
-        };
+            chunk = set_aside(chunk, &late, self.nanos_per_tick, turn)?;
+        }
         let due = |(row, &time): (usize, &i64)| time.max(chunk.marks.at(row).saturating_add(1));
         let dues = chunk.times.iter().enumerate().map(due).collect();
         self.held.push(Run::sorted(attach(&attach(&chunk.batch, chunk.times.clone())?, births.into())?, dues)?);
@@ -152,10 +157,7 @@ impl Over {
                 answered = kept.len();
             }
         }
-        if !late.is_empty() {
-            turn.report_late(&block, &late, self.nanos_per_tick)?;
-            block = block.take(&kept)?;
-        }
+        block = set_aside(block, &late, self.nanos_per_tick, turn)?;
         let mut columns = block.batch.columns().to_vec();
         columns.extend(self.replay(&block.batch, &log)?);
         Ok(Chunk { batch: batch_of(self.schema.clone(), columns, block.len())?, ..block })
