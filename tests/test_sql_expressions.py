@@ -150,9 +150,7 @@ def test_a_value_that_cannot_be_computed_raises_where_flink_may_wrap(expression,
         column(expression)
 
 
-@pytest.mark.parametrize(
-    "kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str
-)
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())], ids=str)
 @pytest.mark.parametrize(
     "expression", ["pid = 'p1'", "pid < LOWER(pid)", "pid LIKE 'p%'", "pid IN ('a', 'p1')", "COALESCE(pid, 'x') || pid"]
 )
@@ -172,7 +170,11 @@ def test_times_with_a_zone_are_read_on_its_clocks():
 def test_the_fluent_api_divides_as_python_does():
     stream = et.stream(ROWS).select("etime", half="qty / 2", scaled="qty * 1.5")
     assert stream.select("half", "scaled").collect().to_list()[0] == {"half": 3.5, "scaled": 10.5}
-    means = et.stream({"t": [NOON] * 2, "n": [1, 2]}).window_all("1s").agg(mean="AVG(n)", big="COUNT(*) FILTER (WHERE n > 1)")
+    means = (
+        et.stream({"t": [NOON] * 2, "n": [1, 2]})
+        .window_all("1s")
+        .agg(mean="AVG(n)", big="COUNT(*) FILTER (WHERE n > 1)")
+    )
     assert means.select("mean", "big").collect().to_list() == [{"mean": 1.5, "big": 1}]
 
 

@@ -149,6 +149,6 @@ fn canonical(column: &ArrayRef) -> Result<arrow_array::Float64Array> {
 }
 
 /// Maps a float's bits to a number that sorts as the float does, and back.
-fn ordered(bits: i64) -> i64 {
+pub fn ordered(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }

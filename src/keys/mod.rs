@@ -8,7 +8,7 @@ mod column;
 mod list;
 mod table;
 
-pub use codec::KeyCodec;
+pub use codec::{KeyCodec, ordered};
 pub use column::Keys;
 pub use list::KeyList;
 pub use table::KeyTable;

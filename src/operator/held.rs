@@ -15,6 +15,7 @@ use arrow_select::take::take_arrays;
 use super::Turn;
 use crate::error::{Error, Result};
 use crate::flow::{Chunk, Marks, State, batch_of};
+use crate::time::extremes;
 
 /// Rows in order of when they are due, and then of arrival.
 #[derive(Clone)]
@@ -93,7 +94,7 @@ pub fn detach(batch: &mut RecordBatch) -> Result<ScalarBuffer<i64>> {
 
 /// Reports the rows of `chunk` that are `late`, given their time and the watermark that they meet, and drops them.
 pub fn drop_late(chunk: Chunk, tick: i64, turn: &mut Turn, late: impl Fn(i64, i64) -> bool) -> Result<Chunk> {
-    let (oldest, newest) = chunk.times.iter().fold((i64::MAX, i64::MIN), |(a, b), &time| (a.min(time), b.max(time)));
+    let (oldest, newest) = extremes(&chunk.times);
     if chunk.is_empty() || oldest > chunk.marks.ceiling(&chunk.times, chunk.len() - 1, newest) {
         return Ok(chunk);
     }

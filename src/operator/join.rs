@@ -141,8 +141,8 @@ impl Pairing {
             chains
                 .link(&right_keys, window.filter(|&row| unmatchable.as_ref().is_none_or(|nulls| nulls.is_valid(row))));
             let start = left.dues.partition_point(|&other| other < due);
-            for row in start..left.dues.partition_point(|&other| other <= due) {
-                pairs.extend(chains.rows(left_keys[row]).take(most).map(|other| [row as u32, other]));
+            for (&key, row) in left_keys[start..left.dues.partition_point(|&other| other <= due)].iter().zip(start..) {
+                pairs.extend(chains.rows(key).take(most).map(|other| [row as u32, other]));
                 if pairs.len() >= PAIRS {
                     judge(&mut pairs)?;
                 }

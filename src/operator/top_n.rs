@@ -6,10 +6,13 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow_array::{Int64Array, RecordBatch};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_buffer::ScalarBuffer;
+use arrow_cast::cast;
 use arrow_ord::ord::make_comparator;
-use arrow_schema::{SchemaRef, SortOptions};
+use arrow_schema::{DataType, SchemaRef, SortOptions};
 
 use super::chains::{Chains, Keying, stretches};
 use super::held::{Held, Run, drop_late, order_by};
@@ -17,7 +20,7 @@ use super::{Operator, Stage, Turn, in_order, stateless};
 use crate::error::Result;
 use crate::expr::Typed;
 use crate::flow::{Chunk, Marks, State, batch_of};
-use crate::keys::KeyTable;
+use crate::keys::{KeyTable, ordered};
 use crate::time::END;
 
 /// A row's event time is the last tick of its window.
@@ -47,14 +50,23 @@ impl Ranking {
 
     /// The rows within the limit, and their ranks. Partitions come by window, then by their first rows.
     fn best(&self, batch: RecordBatch, times: ScalarBuffer<i64>) -> Result<(Run, Vec<i64>)> {
-        let comparators = self.order.iter().map(|(value, options)| {
+        let (mut comparators, mut leading) = (Vec::new(), None);
+        for (value, options) in &self.order {
             let values = value.eval(&batch)?;
-            Ok(make_comparator(&values, &values, *options)?)
-        });
-        let comparators = comparators.collect::<Result<Vec<_>>>()?;
-        let compare = |a: &u32, b: &u32| {
+            if comparators.is_empty() {
+                leading = as_numbers(&values)?.map(|numbers| (numbers, -i64::from(options.descending)));
+            }
+            comparators.push(make_comparator(&values, &values, *options)?);
+        }
+        let leading = leading.as_ref().map(|(numbers, flip)| (&numbers[..], *flip));
+        let in_full = |a: &u32, b: &u32| {
             let mut orders = comparators.iter().map(|compare| compare(*a as usize, *b as usize));
             orders.find(|order| order.is_ne()).unwrap_or_else(|| if self.later_wins { b.cmp(a) } else { a.cmp(b) })
+        };
+        let compare = |a: &u32, b: &u32| {
+            let first =
+                leading.map(|(numbers, flip)| (numbers[*a as usize] ^ flip).cmp(&(numbers[*b as usize] ^ flip)));
+            first.unwrap_or(Ordering::Equal).then_with(|| in_full(a, b))
         };
         let order = order_by(&times);
         let sorted = order.as_ref().map(|order| order.iter().map(|&row| times[row as usize]).collect::<Vec<_>>());
@@ -100,6 +112,20 @@ impl Ranking {
         rows.truncate(start.saturating_add(self.limit));
         ranks.extend(1..=(rows.len() - start) as i64);
     }
+}
+
+/// Integers in the order of `values`, where those come cheaply. They compare faster than Arrow's comparator does.
+fn as_numbers(values: &ArrayRef) -> Result<Option<ScalarBuffer<i64>>> {
+    Ok(match values.data_type() {
+        _ if values.null_count() > 0 => None,
+        DataType::Int32 | DataType::Int64 | DataType::Timestamp(..) => {
+            Some(cast(values, &DataType::Int64)?.as_primitive::<Int64Type>().values().clone())
+        }
+        DataType::Float64 => Some(
+            values.as_primitive::<Float64Type>().values().iter().map(|float| ordered(float.to_bits() as i64)).collect(),
+        ),
+        _ => None,
+    })
 }
 
 struct Waiting {

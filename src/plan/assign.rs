@@ -1,5 +1,7 @@
 //! A window table function that no aggregate follows: a copy of each row for each of its windows.
 
+use std::iter::repeat_n;
+
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::{Field, SchemaRef};
 
@@ -7,10 +9,10 @@ use super::{Bound, Step};
 use crate::error::Result;
 use crate::flow::{Bounds, Chunk, Marks, Needs, Shape, batch_of};
 use crate::operator::{Stage, Turn, drop_late};
-use crate::time::TimeBase;
+use crate::time::{DAWN, TimeBase, extremes};
 use crate::window::{Alignment, Grid, Window};
 
-/// How many copies go into one chunk, unless a single row has more.
+/// About how many copies go into one chunk.
 const COPIES: usize = 1 << 17;
 
 /// Each copy gets its window's bounds as columns, and the window's last tick as its event time.
@@ -70,12 +72,28 @@ struct Copier {
     schema: SchemaRef,
 }
 
+/// A window, and how many consecutive copies are for it.
+type Stretch = (Window, usize);
+
 impl Copier {
+    /// The rows' windows, if it is plain to see that each row has one, and that it is open where that matters.
+    fn one_each(&self, chunk: &Chunk, drops: bool) -> Option<Vec<Stretch>> {
+        let (mut stretches, mut done, mut newest) = (Vec::new(), 0, DAWN);
+        while let rest @ [first, ..] = &chunk.times[done..] {
+            let window = self.grid.last_window(*first).filter(|_| !self.grid.overlaps())?;
+            let count = rest.iter().position(|&time| !window.contains(time)).unwrap_or(rest.len()).max(1);
+            (done, newest) = (done + count, newest.max(extremes(&rest[..count]).1));
+            if drops && window.last_tick() <= chunk.marks.ceiling(&chunk.times, done - 1, newest) {
+                return None;
+            }
+            stretches.push((window, count));
+        }
+        Some(stretches)
+    }
+
     fn copy(&self, chunk: &Chunk, drops: bool, output: &mut Vec<Chunk>) -> Result<()> {
         let (mut slice, mut windows) = (Window { start: 0, end: 0 }, Vec::new());
-        let (mut rows, mut copies) = (Vec::with_capacity(chunk.len()), Vec::with_capacity(chunk.len()));
-        // Where a row has one window, `on_time` has said all there is to say.
-        let drops = drops && self.grid.overlaps();
+        let (mut rows, mut copies) = (Vec::new(), Vec::new());
         for (row, &time) in chunk.times.iter().enumerate() {
             if !slice.contains(time) {
                 slice = self.grid.slice(time);
@@ -84,28 +102,33 @@ impl Copier {
             }
             for &window in windows.iter().filter(|window| !drops || window.last_tick() > chunk.marks.at(row)) {
                 rows.push(row as u32);
-                copies.push(window);
+                copies.push((window, 1));
             }
-            if rows.len() >= COPIES.max(chunk.len() + 1) {
+            if rows.len() >= COPIES {
                 let marks: Vec<_> = rows.iter().map(|&row| chunk.marks.at(row as usize)).collect();
                 let marks = Marks::explicit(marks, chunk.marks.at(row));
-                output.push(self.build(Chunk { marks, ..chunk.take(&rows)? }, &copies)?);
+                output.push(self.build(Chunk { marks, ..chunk.take(&rows)? }, &copies, drops)?);
                 rows.clear();
                 copies.clear();
             }
         }
-        let each_once = rows.len() == chunk.len() && rows.iter().zip(0..).all(|(&row, index)| row == index);
-        output.push(self.build(if each_once { chunk.clone() } else { chunk.take(&rows)? }, &copies)?);
+        output.push(self.build(chunk.take(&rows)?, &copies, drops)?);
         Ok(())
     }
 
-    fn build(&self, chunk: Chunk, windows: &[Window]) -> Result<Chunk> {
-        let ticks = |tick: fn(&Window) -> i64| -> ScalarBuffer<i64> { windows.iter().map(tick).collect() };
+    fn build(&self, chunk: Chunk, stretches: &[Stretch], all_open: bool) -> Result<Chunk> {
+        let ticks = |tick: fn(&Window) -> i64| -> ScalarBuffer<i64> {
+            let mut ticks = Vec::with_capacity(chunk.len());
+            stretches.iter().for_each(|(window, count)| ticks.extend(repeat_n(tick(window), *count)));
+            ticks.into()
+        };
         let mut columns = chunk.batch.columns().to_vec();
         columns.extend(self.shown[0].then(|| self.base.array(ticks(|window| window.start))));
         columns.extend(self.shown[1].then(|| self.base.array(ticks(|window| window.end))));
-        let batch = batch_of(self.schema.clone(), columns, windows.len())?;
-        Ok(Chunk { batch, times: ticks(Window::last_tick), ..chunk })
+        let (batch, times) = (batch_of(self.schema.clone(), columns, chunk.len())?, ticks(Window::last_tick));
+        // The step that waits for these windows need not look at each row's watermark again.
+        let marks = if all_open { Marks::level(chunk.marks.start(), chunk.marks.end()) } else { chunk.marks };
+        Ok(Chunk { batch, times, marks, ..chunk })
     }
 }
 
@@ -114,9 +137,11 @@ impl Stage for Copier {
         let drops = self.closed == Closed::Dropped || (self.closed == Closed::DroppedIfPaced && turn.paced);
         let mut output = Vec::new();
         for chunk in inputs.into_iter().flatten() {
-            match if drops { on_time(chunk, &self.grid, &self.base, turn)? } else { chunk } {
-                chunk if chunk.is_empty() => output.push(chunk),
-                chunk => self.copy(&chunk, drops, &mut output)?,
+            match self.one_each(&chunk, drops) {
+                _ if chunk.is_empty() => output.push(chunk),
+                Some(stretches) => output.push(self.build(chunk, &stretches, drops)?),
+                None if drops => self.copy(&on_time(chunk, &self.grid, &self.base, turn)?, drops, &mut output)?,
+                None => self.copy(&chunk, drops, &mut output)?,
             }
         }
         Ok(output)

@@ -164,7 +164,7 @@ impl Windowing {
 
     fn aggregate(self, group_by: &GroupBy, calls: Vec<Call>) -> Result<(Relation, Swaps)> {
         let Self { mut rows, assigner, keys: values, mut swaps, attached } = self;
-        let (mut keys, mut varying): (Vec<(String, Expr)>, Vec<(String, Expr)>) = (Vec::new(), Vec::new());
+        let (mut keys, mut varying) = (Vec::<(String, Expr)>::new(), Vec::new());
         let mut windows = Windows::new(&Bounds { start: START.into(), end: END.into() }, Some(&assigner));
         for value in values {
             let taken = |name: &str| {

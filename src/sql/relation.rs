@@ -18,7 +18,10 @@ const MAX_STEPS: usize = 500;
 
 /// The steps of one query. A step that is asked for twice, as by a repeated subquery, is built and run once.
 #[derive(Clone, Default)]
-pub(super) struct Steps(Rc<RefCell<Vec<(Vec<Plan>, String, Plan)>>>);
+pub(super) struct Steps(Rc<RefCell<Vec<Built>>>);
+
+/// A step's inputs, its description, and its result.
+type Built = (Vec<Plan>, String, Plan);
 
 impl Steps {
     pub fn apply(&self, inputs: &[&Plan], step: impl Step) -> Result<Plan> {
