@@ -43,7 +43,8 @@ QUERIES = {
         JOIN (SELECT MAX(num) AS maxn, starttime, endtime FROM {COUNTS} GROUP BY starttime, endtime) m
         ON a.starttime = m.starttime AND a.endtime = m.endtime AND a.num >= m.maxn""",
         """WITH slices AS (SELECT auction, epoch_ms(dateTime) // 2000 AS slice, COUNT(*) AS n FROM bid GROUP BY ALL),
-        counts AS MATERIALIZED (SELECT auction, slice - back AS w, SUM(n) AS num FROM slices, range(5) r(back) GROUP BY ALL)
+        counts AS MATERIALIZED (
+            SELECT auction, slice - back AS w, SUM(n) AS num FROM slices, range(5) r(back) GROUP BY ALL)
         SELECT auction, num FROM counts JOIN (SELECT w, MAX(num) AS num FROM counts GROUP BY w) USING (w, num)""",
     ),
     "highest_bid": Query(
@@ -60,7 +61,8 @@ QUERIES = {
         JOIN (SELECT seller, window_start AS starttime, window_end AS endtime FROM {tumble("auction")}
             GROUP BY seller, window_start, window_end) a
         ON p.id = a.seller AND p.starttime = a.starttime AND p.endtime = a.endtime""",
-        """SELECT id, name, epoch_ms(w * 10000) FROM (SELECT DISTINCT id, name, epoch_ms(dateTime) // 10000 AS w FROM person)
+        """SELECT id, name, epoch_ms(w * 10000)
+        FROM (SELECT DISTINCT id, name, epoch_ms(dateTime) // 10000 AS w FROM person)
         JOIN (SELECT DISTINCT seller AS id, epoch_ms(dateTime) // 10000 AS w FROM auction) USING (id, w)""",
     ),
     "user_sessions": Query(
@@ -68,9 +70,12 @@ QUERIES = {
             SESSION_END(dateTime, INTERVAL '10' SECOND) AS endtime
         FROM bid GROUP BY bidder, SESSION(dateTime, INTERVAL '10' SECOND)""",
         """WITH gaps AS (SELECT bidder, dateTime,
-            (dateTime > LAG(dateTime) OVER (PARTITION BY bidder ORDER BY dateTime) + INTERVAL 10 SECOND)::INT AS opens FROM bid),
-        numbered AS (SELECT *, SUM(COALESCE(opens, 0)) OVER (PARTITION BY bidder ORDER BY dateTime) AS session FROM gaps)
-        SELECT bidder, COUNT(*), MIN(dateTime), MAX(dateTime) + INTERVAL 10 SECOND FROM numbered GROUP BY bidder, session""",
+            (dateTime > LAG(dateTime) OVER (PARTITION BY bidder ORDER BY dateTime) + INTERVAL 10 SECOND)::INT AS opens
+            FROM bid),
+        numbered AS (
+            SELECT *, SUM(COALESCE(opens, 0)) OVER (PARTITION BY bidder ORDER BY dateTime) AS session FROM gaps)
+        SELECT bidder, COUNT(*), MIN(dateTime), MAX(dateTime) + INTERVAL 10 SECOND
+        FROM numbered GROUP BY bidder, session""",
     ),
     "over_1s": over("RANGE BETWEEN INTERVAL '1' SECOND PRECEDING AND CURRENT ROW"),
     "over_10s": over("RANGE BETWEEN INTERVAL '10' SECOND PRECEDING AND CURRENT ROW"),

@@ -161,8 +161,10 @@ def test_every_encoding_of_text_gives_the_same(expression, kind):
 
 def test_times_with_a_zone_are_read_on_its_clocks():
     paris = pa.table({"t": pa.array([datetime(2024, 3, 31, 22, 30, tzinfo=UTC)], pa.timestamp("us", "Europe/Paris"))})
-    query = "SELECT HOUR(t), DATE_FORMAT(t, 'dd HH'), CAST(t AS DATE), FLOOR(t TO DAY), t > '2024-04-01 00:15' FROM p"
-    [row] = et.sql(query.replace("00:15", "00:15:00"), p=paris).collect().to_list()
+    query = (
+        "SELECT HOUR(t), DATE_FORMAT(t, 'dd HH'), CAST(t AS DATE), FLOOR(t TO DAY), t > '2024-04-01 00:15:00' FROM p"
+    )
+    [row] = et.sql(query, p=paris).collect().to_list()
     midnight = datetime(2024, 4, 1, tzinfo=ZoneInfo("Europe/Paris"))
     assert list(row.values()) == [0, "01 00", date(2024, 4, 1), midnight, True]
 
@@ -180,7 +182,8 @@ def test_the_fluent_api_divides_as_python_does():
 
 def test_whole_numbers_inferred_from_text_are_not_truncated(tmp_path):
     (tmp_path / "t.csv").write_text("t,qty\n2024-01-01 00:00:00,1\n2024-01-01 00:00:01,2\n")
-    query = "SELECT AVG(qty), SUM(qty + 0) / COUNT(*), CAST(SUM(qty) AS INT) / 2 FROM t GROUP BY TUMBLE(t, INTERVAL '1' DAY)"
+    query = """SELECT AVG(qty), SUM(qty + 0) / COUNT(*), CAST(SUM(qty) AS INT) / 2
+        FROM t GROUP BY TUMBLE(t, INTERVAL '1' DAY)"""
     [row] = et.sql(query, t=et.read_csv(tmp_path / "t.csv")).collect().to_list()
     assert list(row.values()) == [1.5, 1.5, 1]
 

@@ -116,7 +116,7 @@ def test_over_forgets_keys_that_have_left_every_frame():
     for start in range(0, 40_000, 5_000):
         times = range(start, start + 5_000)
         results = driver.push(pa.table({"ms": times, "k": [f"key number {time // 2}" for time in times]}))
-        assert [tuple(row.values()) for row in results[-1001:-1]] == [(1, 1), (2, 1)][::-1] * 500
+        assert [tuple(row.values()) for row in results[-1001:-1]] == [(2, 1), (1, 1)] * 500
         sizes.append(len(driver.snapshot()))
     assert max(sizes[4:]) < 1.2 * max(sizes[:4])
 
