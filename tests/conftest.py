@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 
@@ -9,3 +12,14 @@ def figures():
     plt.switch_backend("agg")
     yield
     plt.close("all")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """A real Kafka broker."""
+    if not (shutil.which("java") and shutil.which("mvn")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the Kafka tests need Java and Maven")
+    from kafka_broker import Broker
+
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker

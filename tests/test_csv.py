@@ -43,6 +43,7 @@ AS_SAVED = {
     "CR": CLEAN.replace("\n", "\r"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "grouped thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1.250,00"),
+    "spaced thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1\xa0250,00"),
     "quoted thousands": CLEAN.replace("1250", '"1,250.00"'),
     "quoted decimal commas": CLEAN.replace("2.5", '"2,5"').replace("4.25", '"4,25"'),
     "a spreadsheet's delimiter hint": "sep=;\n" + CLEAN.replace(",", ";"),

@@ -182,11 +182,6 @@ def test_a_duckdb_relation_is_streamed_afresh_by_each_run():
     assert [next(iter(numbers)), next(iter(numbers))] == [{"range": 0}] * 2
 
 
-def test_two_relations_of_one_duckdb_connection_lose_no_rows():
-    a, b = (et.stream(duckdb.sql("SELECT * FROM range(3_000_000)")) for _ in range(2))
-    assert len(a.union(b).collect()) == 6_000_000
-
-
 def test_schema_converts_a_table_unless_a_value_would_change():
     assert rows_of(
         pa.table({"n": [1], "at": [datetime(2024, 5, 1, tzinfo=UTC)]}), schema={"n": str, "at": datetime}

@@ -33,7 +33,7 @@ impl NullWords {
 
 impl Default for NullWords {
     fn default() -> Self {
-        Self::new(["NA", "N/A", "null", "NULL", "#N/A"].map(String::from).into())
+        Self::new(["NA", "N/A", "n/a", "null", "NULL", "#N/A"].map(String::from).into())
     }
 }
 
@@ -108,6 +108,12 @@ pub(super) fn is_padded(text: &[u8]) -> bool {
 
 /// Reads a number whose decimal mark is `mark`, and whose thousands may be grouped by `group`.
 fn marked(text: &[u8], mark: u8, group: u8) -> Option<Value<'static>> {
+    if !text.is_ascii() {
+        // Typeset numbers have a true minus sign, and group their thousands with a space that does not break.
+        let typed = str::from_utf8(text).ok()?.replace('\u{2212}', "-");
+        let typed = typed.replace(['\u{a0}', '\u{202f}', '\u{2019}'], &char::from(group).to_string());
+        return typed.is_ascii().then(|| marked(typed.as_bytes(), mark, group)).flatten();
+    }
     let unsigned = text.strip_prefix(b"-").or_else(|| text.strip_prefix(b"+")).unwrap_or(text);
     if !unsigned.first().is_some_and(|&first| first.is_ascii_digit() || first == mark) {
         let named = matches!(unsigned, b"NaN" | b"nan" | b"inf" | b"Inf" | b"Infinity");

@@ -64,9 +64,10 @@ impl<'a> Reading<'a> {
             }
         }
         let (any_point, any_comma) = (votes.iter().any(|vote| vote.0 > 0), votes.iter().any(|vote| vote.1 > 0));
+        let any_grouped = votes.iter().any(|vote| vote.2 > 0);
         let mark = |&(points, commas, grouped): &(usize, usize, usize)| match (points, commas) {
             _ if commas > points => Mark::Comma,
-            _ if grouped > 0 => Mark::Point,
+            _ if grouped > 0 || (any_grouped && !any_comma) => Mark::Point,
             (0, 0) if any_comma && !any_point && self.dialect.delimiter != b',' => Mark::Comma,
             (0, 0) if !any_point && self.dialect.delimiter == b';' => Mark::Unknown,
             _ => Mark::LikelyPoint,
