@@ -61,7 +61,7 @@ impl Step for Expand {
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = wanted.clone();
-        self.keys.iter().for_each(|(_, key)| key.needs(&mut needs, Usage::Any));
+        self.keys.iter().for_each(|(_, key)| key.needs(&mut needs, Usage::Key));
         needs
     }
 }

@@ -59,7 +59,7 @@ impl Step for OverStep {
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = wanted.clone();
-        self.partition_by.iter().for_each(|key| key.needs(&mut needs, Usage::Any));
+        self.partition_by.iter().for_each(|key| key.needs(&mut needs, Usage::Key));
         self.calls.iter().for_each(|call| call.needs(&mut needs));
         needs
     }
