@@ -15,6 +15,7 @@ process.roles=broker,controller
 node.id=1
 listeners=PLAINTEXT://{address},SASL_PLAINTEXT://{guarded},CONTROLLER://{controller}
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
 controller.quorum.voters=1@{controller}
 log.dirs={folder}/log
 auto.create.topics.enable=false
@@ -47,10 +48,12 @@ class Broker:
             SETTINGS.format(address=self.address, guarded=self.guarded, controller=controller, folder=folder.as_posix())
         )
         pom = Path(__file__).parent / "kafka" / "pom.xml"
-        subprocess.run(["mvn", "-q", "-B", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={jars}"], check=True)
+        subprocess.run(
+            ["mvn", "-q", "-B", "-f", pom, "dependency:build-classpath", f"-Dmdep.outputFile={jars}"], check=True
+        )
         self._java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jars.read_text()]
         format_log = ["kafka.tools.StorageTool", "format", "-t", "ZWJidGlkZS10ZXN0cy0wMQ", "-c", self._settings]
-        subprocess.run(self._java + format_log, check=True, capture_output=True)
+        subprocess.run(self._java + format_log, check=True)
         self.client = {"bootstrap.servers": self.address, "log_level": 0}
 
     def __enter__(self):

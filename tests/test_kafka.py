@@ -1,7 +1,11 @@
 import json
+import random
 import socket
+import subprocess
+import sys
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -157,6 +161,65 @@ def test_a_password_is_used_and_never_shown(broker, monkeypatch):
         read("open-sesame", debug="open-sesame").collect()
     errors = [traceback.format_exception(raised.value, limit=0) for raised in (refused, invalid)]
     assert "sesame" not in f"{stream!r} {stream.explain()} {errors}"
+
+
+def test_offsets_lost_to_retention_raise(broker, tmp_path):
+    topic = broker.topic()
+    broker.send(topic, at(1))
+    job = et.read_kafka(broker.address, topic).map(lambda row: {"share": 1 / (2 - row["time"])})
+
+    def send_more():
+        wait_until(lambda: list(tmp_path.glob("out/part-*")))
+        broker.send(topic, at(2, 3))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(send_more)
+        with pytest.raises(ZeroDivisionError):
+            job.write_jsonl(tmp_path / "out", checkpoint=tmp_path / "state", checkpoint_every="10ms")
+    [deleting] = broker.admin.delete_records([TopicPartition(topic, 0, 2)]).values()
+    deleting.result()
+    with pytest.raises(et.CheckpointError, match="deleted before they were read"):
+        job.write_jsonl(tmp_path / "out", checkpoint=tmp_path / "state")
+
+
+def test_a_refused_result_is_covered_by_no_checkpoint(broker, tmp_path):
+    topic, stream = broker.topic(**{"max.message.bytes": "100"}), et.stream([{"text": "x" * 1000}])
+    for _ in range(2):
+        with pytest.raises(OSError, match="could not be delivered"):
+            stream.write_kafka(broker.address, topic, checkpoint=tmp_path)
+
+
+COUNTING = """
+import sys, ebbtide as et
+events = et.read_kafka(*sys.argv[1:3]).with_event_time("time", unit="s", delay=0)
+counts = events.key_by("uid").window("10s").count()
+print(flush=True)
+counts.write_jsonl(sys.argv[3] + "/out", checkpoint=sys.argv[3] + "/state", checkpoint_every="5ms")
+"""
+
+
+def test_a_job_killed_at_random_counts_each_message_once(broker, tmp_path):
+    topic, chance, kills = broker.topic(2), random.Random(1), 24
+
+    def written():
+        return [
+            json.loads(line) for part in sorted(tmp_path.glob("out/part-*")) for line in part.read_text().splitlines()
+        ]
+
+    for round in range(kills + 1):
+        command = [sys.executable, "-c", COUNTING, broker.address, topic, tmp_path]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
+            try:
+                job.stdout.readline()
+                for partition in chance.sample([0, 1], 2):
+                    broker.send(topic, at(*range(25 * round, 25 * round + 25)), partition)
+                    time.sleep(chance.uniform(0, 0.1))
+                if round == kills:
+                    wait_until(lambda: len(written()) >= 62)
+                assert job.poll() is None
+            finally:
+                job.kill()
+    assert [row["count"] for row in written()] == [20] * 62
 
 
 def test_a_restart_of_the_broker_is_not_silence_and_loses_nothing(broker):

@@ -70,6 +70,13 @@ def test_json_keeps_whole_keys_and_passes_over_unused_ones(server):
     assert repr((row["uid"], row["money"])) == "(7, 7.5)"
 
 
+def test_sql_keeps_whole_keys_of_json_too(server):
+    orders = et.read_socket(*server.getsockname(), format="jsonl").with_event_time("ts", unit="ms", delay=0)
+    query = et.sql("SELECT uid, SUM(money) total FROM t GROUP BY TUMBLE(ts, INTERVAL '1' SECOND), uid", t=orders)
+    lines = [b'{"ts": 1, "uid": 7, "money": 5}\n', b'{"ts": 2, "uid": 7, "money": 2.5}\n']
+    assert repr(served(server, query, *lines).to_list()) == repr([{"uid": 7, "total": 7.5}])
+
+
 def test_text_gives_each_line_as_it_is(server):
     result = served(server, et.read_socket(*server.getsockname(), format="text"), b' 007, "a\r\n\n1')
     assert result.to_list() == [{"line": ' 007, "a'}, {"line": ""}, {"line": "1"}]

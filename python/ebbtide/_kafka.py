@@ -272,5 +272,7 @@ class Publisher:
     def abandon(self) -> None:
         """Give the results that have fired a moment to leave."""
         self._producer.flush(0.1)
+
+    def close(self) -> None:
         self._producer.purge()
         self._producer.flush(0)

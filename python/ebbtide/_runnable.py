@@ -1,6 +1,7 @@
 """The ways to run a stream."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import closing
 from os.path import expanduser
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -105,7 +106,7 @@ class Runnable:
         *,
         key: str | None = None,
         config: Mapping[str, Any] | None = None,
-        **options: Unpack[RunOptions],
+        **options: Unpack[WriteOptions],
     ) -> Stats:
         """Send each result to a Kafka topic as a JSON object, as its window fires.
 
@@ -115,7 +116,11 @@ class Runnable:
         from ebbtide._kafka import Cluster, Publisher
 
         cluster = Cluster(brokers, topic, config)
-        return Execution(self._plan, options, unattended=True).write(lambda _live: Publisher(cluster, key))
+        with closing(Publisher(cluster, key)) as publisher:
+            if has_checkpoint(options):
+                call = f"write_kafka({topic!r}, key={key!r})"
+                return run_with_checkpoints(self._plan, options, call, send=publisher.write, flush=publisher.flush)
+            return Execution(self._plan, options, unattended=True).write(lambda _live: publisher)
 
     def _write(self, path: Path, format: _core.FileFormat, options: WriteOptions) -> Stats:
         if has_checkpoint(options):

@@ -130,9 +130,8 @@ def read_kafka(
         raise PlanError(
             f"start must be 'earliest' or 'latest', and until 'latest' or None, got {start!r} and {until!r}"
         )
-    if format == "csv" and names is None:
-        if not (names := list(getattr(schema, "names", schema) or ())):
-            raise PlanError("messages have no header, so format='csv' needs names=[...]")
+    if format == "csv" and not (names := names or list(getattr(schema, "names", schema) or ())):
+        raise PlanError("messages have no header, so format='csv' needs names=[...]")
     cluster = Cluster(brokers, topic, config)
     call = f"read_kafka({topic!r}, format={format!r}, start={start!r}, until={until!r})"
     text = _core.Text(format, _names(names), schema, None)

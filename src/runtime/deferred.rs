@@ -9,17 +9,20 @@ use crate::flow::{Chunk, Needs, Shape, State};
 use crate::operator::{Outlook, Stage, Turn};
 use crate::plan::{Bound, Plan, Step};
 
-/// A plan that `expand` builds on `tables` when their first rows have shown their columns.
+/// A plan that `expand` builds on `tables` when their first rows have shown their columns. It `needs` at most this
+/// much of each.
 pub fn deferred(
     description: String,
     tables: Vec<Plan>,
+    needs: Needs,
     expand: impl Fn(Vec<Plan>) -> Result<Plan> + Send + Sync + 'static,
 ) -> Result<Plan> {
-    Plan::step(Arc::new(Deferred { description, expand }), tables)
+    Plan::step(Arc::new(Deferred { description, needs, expand }), tables)
 }
 
 struct Deferred<F> {
     description: String,
+    needs: Needs,
     expand: F,
 }
 
@@ -41,7 +44,7 @@ impl<F: Fn(Vec<Plan>) -> Result<Plan> + Send + Sync + 'static> Step for Deferred
     }
 
     fn needs(&self, _input: usize, _wanted: &Needs) -> Needs {
-        Needs::everything()
+        self.needs.clone()
     }
 
     fn is_order_sensitive(&self) -> bool {

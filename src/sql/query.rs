@@ -16,6 +16,7 @@ pub fn query(text: &str, params: Params, tables: Vec<(String, Plan)>) -> Result<
     let offered: Vec<_> = tables.iter().map(|(name, _)| name.clone()).collect();
     let (names, plans): (Vec<_>, Vec<_>) = tables.into_iter().filter(|(name, _)| text.mentions(name)).unzip();
     let description = describe(&text, &names)?;
+    let needs = text.needs();
     let expand = move |plans: Vec<Plan>| {
         let steps = Steps::default();
         let tables = names.iter().zip(plans).map(|(name, plan)| Ok((name.clone(), Relation::table(&steps, plan)?)));
@@ -23,7 +24,7 @@ pub fn query(text: &str, params: Params, tables: Vec<(String, Plan)>) -> Result<
         let result = planner.query(&query)?;
         result.finish(&result.names())
     };
-    if plans.iter().all(Plan::is_always_shaped) { expand(plans) } else { deferred(description, plans, expand) }
+    if plans.iter().all(Plan::is_always_shaped) { expand(plans) } else { deferred(description, plans, needs, expand) }
 }
 
 /// The query on one line, with everything that decides its results.

@@ -11,6 +11,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use super::dialect::Flink;
 use crate::bail;
 use crate::error::{Error, Result, nearest};
+use crate::flow::{Needs, Usage};
 
 /// How deep parentheses and `CASE`s may nest.
 const MAX_NESTING: usize = 50;
@@ -44,6 +45,31 @@ impl Text {
     fn tokens(&self) -> impl Iterator<Item = TokenWithSpan> {
         let tokens = Tokenizer::new(&Flink, &self.text).tokenize_with_location().unwrap_or_default();
         tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)))
+    }
+
+    /// What the words alone show of the columns used: a plain name among those after `GROUP BY` or `PARTITION BY` is
+    /// a key, unless it is also compared.
+    pub fn needs(&self) -> Needs {
+        let tokens: Vec<_> = self.tokens().map(|it| it.token).chain([Token::EOF]).collect();
+        let is = |token: &Token, word: &str| token.to_string().eq_ignore_ascii_case(word);
+        let (mut needs, mut compared, mut depth, mut listing) = (Needs::everything(), Vec::new(), 0, None);
+        for [before, token, after] in tokens.array_windows() {
+            match token {
+                Token::LParen => depth += 1,
+                Token::RParen => (depth, listing) = (depth - 1, listing.filter(|level| *level < depth)),
+                _ if is(token, "by") => listing = (!is(before, "order")).then_some(depth),
+                _ if is(token, "select") => listing = None,
+                Token::Word(word) if ["=", "<>", "<", ">", "<=", ">=", "in"].iter().any(|it| is(after, it)) => {
+                    compared.push(&word.value);
+                }
+                Token::Word(word) if listing == Some(depth) && (is(before, "by") || *before == Token::Comma) => {
+                    needs.add(&word.value, Usage::Key);
+                }
+                _ => {}
+            }
+        }
+        needs.named.retain(|name, _| !compared.contains(&name));
+        needs
     }
 
     pub fn mentions(&self, name: &str) -> bool {
