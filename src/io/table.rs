@@ -65,8 +65,9 @@ impl Source for Table {
     }
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
-        let total = self.batches.iter().map(RecordBatch::num_rows).sum();
-        let morsel_rows = request.morsel_rows.max(1);
+        let total: usize = self.batches.iter().map(RecordBatch::num_rows).sum();
+        // A table of middling size is still shared among the threads.
+        let morsel_rows = request.morsel_rows.min(total.div_ceil(2 * request.threads).max(16 * SMALL)).max(1);
         let mut reader = TableReader { table: self.clone(), morsel_rows, total, done: 0, batch: 0, offset: 0 };
         if let Some(position) = request.position {
             let (done, saved_total): (usize, usize) = position.get("rows")?;

@@ -5,7 +5,9 @@ use std::hash::BuildHasher;
 use arrow_array::{BinaryArray, BinaryViewArray, LargeBinaryArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use foldhash::fast::FixedState;
+use multiversion::multiversion;
 
+use super::list::prefetch_bytes;
 use super::{BLOCK, mix};
 use crate::flow::Rows;
 
@@ -57,6 +59,12 @@ impl Keys {
         }
     }
 
+    /// Starts to load the bytes of `row`.
+    #[inline]
+    pub(super) fn prefetch(&self, row: usize) {
+        prefetch_bytes(self.bytes(row));
+    }
+
     /// Fills `codes` with the codes of `rows`, at most a block of them. A null's code is 0.
     pub(super) fn codes(&self, rows: &Rows, codes: &mut [u64]) {
         match &self.form {
@@ -90,8 +98,8 @@ impl Keys {
         for block in rows.blocks(BLOCK) {
             self.codes(&block, &mut codes[..block.len()]);
             for (row, &code) in block.iter().zip(&codes) {
-                // Tables use the high bits of the mix.
-                let (rows, codes) = &mut dealt[(mix(code) as u16 as usize * lanes) >> 16];
+                // Mixed again, so that a lane has no say in where a table puts its keys.
+                let (rows, codes) = &mut dealt[((mix(mix(code)) >> 48) as usize * lanes) >> 16];
                 rows.push(row as u32);
                 codes.push(code);
             }
@@ -125,9 +133,36 @@ fn byte_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: &Rows, codes
     };
     match rows {
         Rows::Range(range) => {
-            let bounds = offsets[range.start..range.end].iter().zip(&offsets[range.start + 1..]);
-            codes.iter_mut().zip(bounds).for_each(|(code, (&start, &end))| *code = code_of(start, end));
+            let offsets = &offsets[range.start..=range.end];
+            if !short_codes(offsets, data, codes) {
+                codes
+                    .iter_mut()
+                    .zip(offsets.array_windows())
+                    .for_each(|(code, &[start, end])| *code = code_of(start, end));
+            }
         }
         Rows::Picked(_) => rows.fill(codes, |row| code_of(offsets[row], offsets[row + 1])),
+    }
+}
+
+/// Fills `codes` if all the keys are short, in passes so simple that most are vector code.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn short_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], codes: &mut [u64]) -> bool {
+    let lengths =
+        || offsets.iter().zip(&offsets[1..]).map(|(start, end)| end.as_usize().wrapping_sub(start.as_usize()));
+    if offsets[codes.len()].as_usize() + 8 > data.len() || lengths().fold(0, |all, length| all | length) > SHORT {
+        return false;
+    }
+    first_words(offsets, data, codes);
+    codes.iter_mut().zip(lengths()).for_each(|(code, length)| *code = short_code(*code, length & SHORT));
+    true
+}
+
+/// Kept out of the vector code, whose gathers are slower than plain loads.
+#[inline(never)]
+fn first_words<O: ArrowNativeType>(offsets: &[O], data: &[u8], words: &mut [u64]) {
+    let Some(last) = data.len().checked_sub(8) else { return };
+    for (word, start) in words.iter_mut().zip(offsets) {
+        *word = data[start.as_usize().min(last)..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
     }
 }

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use arrow_array::LargeBinaryArray;
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 
-use super::KeyId;
 use super::column::LONG;
+use super::{AHEAD, KeyId, prefetch};
 use crate::error::Result;
 
 /// A list of keys of one [`KeyCodec`](super::KeyCodec).
@@ -49,6 +49,17 @@ impl KeyList {
     #[inline]
     pub(super) fn long(&self, id: usize) -> &[u8] {
         self.spans.get(id).map_or(&[], |&(start, end)| &self.arena[start..end])
+    }
+
+    /// Starts to load the long keys that a loop over `ids` will soon reach: first where they are, then their bytes.
+    #[inline]
+    pub(super) fn prefetch_ahead(&self, ids: &[KeyId]) {
+        if let Some(&far) = ids.get(AHEAD) {
+            prefetch(&self.spans, far as usize);
+        }
+        if let Some(&near) = ids.get(AHEAD / 2) {
+            prefetch_bytes(self.long(near as usize));
+        }
     }
 
     /// Puts a key at `id`, which is in the list or just past it. `bytes` is `None` for the null key.
@@ -116,7 +127,12 @@ impl KeyList {
             return self.codes.extend(ids.map(|id| other.codes[id as usize]));
         }
         self.reserve(other, ids.size_hint().0);
-        ids.for_each(|id| self.push_from(other, id as usize));
+        let ids: Vec<_> = ids.collect();
+        for (at, &id) in ids.iter().enumerate() {
+            other.prefetch_ahead(&ids[at..]);
+            ids.get(at + AHEAD).inspect(|&&far| prefetch(&other.codes, far as usize));
+            self.push_from(other, id as usize);
+        }
     }
 
     /// Drops the bytes of the keys that are not `live`.
@@ -183,4 +199,10 @@ impl KeyList {
         let (offsets, data) = self.concatenate(|end| end as i64);
         Ok(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), data, self.validity())?)
     }
+}
+
+#[inline]
+pub(super) fn prefetch_bytes(bytes: &[u8]) {
+    prefetch(bytes, 0);
+    prefetch(bytes, bytes.len().wrapping_sub(1));
 }

@@ -8,6 +8,8 @@ mod column;
 mod list;
 mod table;
 
+use multiversion::multiversion;
+
 pub use codec::{KeyCodec, ordered};
 pub use column::Keys;
 pub use list::KeyList;
@@ -22,20 +24,41 @@ pub const NONE: u32 = u32::MAX;
 /// Rows are worked on in blocks of this many, so that what is derived from them stays in the nearest cache.
 pub const BLOCK: usize = 1024;
 
-/// Spreads a code over all 64 bits. It is fixed, so that the order of results is the same in every run.
-#[inline]
+/// Spreads a code over the high bits. It is fixed, so that the order of results is the same in every run.
+#[inline(always)]
 fn mix(code: u64) -> u64 {
-    let product = u128::from(code ^ 0x243f_6a88_85a3_08d3) * 0x9e37_79b9_7f4a_7c15;
-    (product >> 64) as u64 ^ product as u64
+    (code ^ code >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-/// Lists in `found` the positions in `values` that hold [`NONE`], without a branch to mispredict.
-#[inline]
-pub fn missing<'a>(values: &[u32], found: &'a mut [u16; BLOCK + 1]) -> &'a [u16] {
+/// Lists in `found` the positions in `values`, at most a block of them, that hold [`NONE`].
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn missing<'a>(values: &[u32], found: &'a mut [u16; BLOCK]) -> &'a [u16] {
     let mut count = 0;
-    for (index, &value) in values.iter().enumerate() {
-        found[count] = index as u16;
-        count += usize::from(value == NONE);
-    }
+    let mut note = |first: usize, values: &[u32]| {
+        let mut bits =
+            values.iter().enumerate().fold(0_u64, |bits, (at, &value)| bits | u64::from(value == NONE) << at);
+        while bits != 0 {
+            found[count] = first as u16 + bits.trailing_zeros() as u16;
+            (count, bits) = (count + 1, bits & (bits - 1));
+        }
+    };
+    let (runs, rest) = values.as_chunks::<64>();
+    runs.iter().enumerate().for_each(|(run, values)| note(run * 64, values));
+    note(runs.len() * 64, rest);
     &found[..count]
 }
+
+/// Starts to load `items[index]`, if there is one, and does not wait for it.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables, reason = "the prefetch hint is not yet stable in safe or portable form")]
+pub fn prefetch<T>(items: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing and cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
+    }
+}
+
+/// How many items ahead of a loop to [`prefetch`].
+pub const AHEAD: usize = 24;

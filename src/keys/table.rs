@@ -1,7 +1,9 @@
 //! Dense ids for keys.
 
+use multiversion::multiversion;
+
 use super::column::{Form, Keys};
-use super::{BLOCK, KeyCodec, KeyId, KeyList, NONE, missing, mix};
+use super::{AHEAD, BLOCK, KeyCodec, KeyId, KeyList, NONE, missing, mix, prefetch};
 use crate::flow::Rows;
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,8 @@ pub struct KeyTable {
 
 impl KeyTable {
     const FEWEST_TO_SWEEP: usize = 4096;
+    /// So many entries stay in cache.
+    const CACHED: usize = 1 << 14;
 
     pub fn new(codec: &KeyCodec) -> Self {
         let keys = KeyList::new(codec.has_bytes());
@@ -41,6 +45,11 @@ impl KeyTable {
             sweep_at: Self::FEWEST_TO_SWEEP,
             ranks: Vec::new(),
         }
+    }
+
+    /// A table for a large chunk's own keys, which then rarely has to grow.
+    pub fn roomy(codec: &KeyCodec) -> Self {
+        Self { entries: vec![VACANT; Self::CACHED], ..Self::new(codec) }
     }
 
     /// One more than the greatest id given out.
@@ -75,7 +84,7 @@ impl KeyTable {
                 known.resize(*size, NONE);
                 rows.gather(indices, ids, |index| known[index as usize]);
                 if ids.contains(&NONE) {
-                    for &at in missing(ids, &mut [0; BLOCK + 1]) {
+                    for &at in missing(ids, &mut [0; BLOCK]) {
                         let (index, mut code) = (indices[rows.get(at.into())] as usize, [0]);
                         values.codes(&Rows::Range(index..index + 1), &mut code);
                         known[index] = self.find_or_insert(code[0], Some(values.bytes(index)));
@@ -94,26 +103,36 @@ impl KeyTable {
 
     /// As [`intern_block`](Self::intern_block), with the codes that [`Keys::deal`] gave.
     pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], ids: &mut [KeyId]) {
-        let (shift, mask) = (self.shift(), self.entries.len() - 1);
-        let entries = &self.entries[..=mask];
-        let mut all = 0;
-        for (id, &code) in ids.iter_mut().zip(codes) {
-            let entry = entries[(mix(code) >> shift) as usize & mask];
-            *id = std::hint::select_unpredictable({ entry.code } == code, entry.id, NONE);
-            all |= code;
+        let any_long = self.keys.is_long(find_homes(codes, self.shift(), ids));
+        let (entries, large) = (&self.entries[..], self.entries.len() > Self::CACHED);
+        let at_home = |home: u32, code: u64| {
+            let entry = entries[home as usize];
+            std::hint::select_unpredictable({ entry.code } == code, entry.id, NONE)
+        };
+        if large {
+            for (at, &code) in codes.iter().enumerate() {
+                ids.get(at + 2 * AHEAD).inspect(|&&home| prefetch(entries, home as usize));
+                ids[at] = at_home(ids[at], code);
+            }
+        } else {
+            ids.iter_mut().zip(codes).for_each(|(id, &code)| *id = at_home(*id, code));
         }
-        let any_long = self.keys.is_long(all);
+        let mut found = [0; BLOCK];
         if any_long {
-            for ((id, &code), row) in ids.iter_mut().zip(codes).zip(rows.iter()) {
-                if *id != NONE && self.keys.is_long(code) && self.keys.long(*id as usize) != keys.bytes(row) {
-                    *id = NONE;
+            // Keys away from home are found by their codes alone, so that all bytes are compared in one pass.
+            for at in missing(ids, &mut found).iter().map(|&at| usize::from(at)) {
+                ids[at] = self.entries[self.probe(codes[at], |_| true)].id;
+            }
+            for at in 0..ids.len() {
+                self.keys.prefetch_ahead(&ids[at..]);
+                keys.prefetch(rows.get((at + AHEAD).min(ids.len() - 1)));
+                if self.keys.is_long(codes[at]) && self.keys.long(ids[at] as usize) != keys.bytes(rows.get(at)) {
+                    ids[at] = NONE;
                 }
             }
         }
-        if ids.contains(&NONE) {
-            for at in missing(ids, &mut [0; BLOCK + 1]).iter().map(|&at| usize::from(at)) {
-                ids[at] = self.find_or_insert(codes[at], Some(if any_long { keys.bytes(rows.get(at)) } else { &[] }));
-            }
+        for at in missing(ids, &mut found).iter().map(|&at| usize::from(at)) {
+            ids[at] = self.find_or_insert(codes[at], Some(if any_long { keys.bytes(rows.get(at)) } else { &[] }));
         }
         self.mend_nulls(keys, rows, ids);
     }
@@ -136,6 +155,19 @@ impl KeyTable {
         64 - self.entries.len().trailing_zeros()
     }
 
+    /// The place of the entry with `code` whose id `matches`, or else the vacant one where it would go.
+    #[inline]
+    fn probe(&self, code: u64, matches: impl Fn(KeyId) -> bool) -> usize {
+        let mut at = (mix(code) >> self.shift()) as usize;
+        loop {
+            let entry = self.entries[at];
+            if entry.id == NONE || { entry.code } == code && matches(entry.id) {
+                return at;
+            }
+            at = (at + 1) & (self.entries.len() - 1);
+        }
+    }
+
     #[inline]
     fn find_or_insert(&mut self, code: u64, bytes: Option<&[u8]>) -> KeyId {
         let Some(bytes) = bytes else {
@@ -144,16 +176,9 @@ impl KeyTable {
             }
             return self.null;
         };
-        let mut at = (mix(code) >> self.shift()) as usize;
-        loop {
-            let entry = self.entries[at];
-            if entry.id == NONE {
-                break;
-            }
-            if { entry.code } == code && (!self.keys.is_long(code) || self.keys.long(entry.id as usize) == bytes) {
-                return entry.id;
-            }
-            at = (at + 1) & (self.entries.len() - 1);
+        let at = self.probe(code, |id| !self.keys.is_long(code) || self.keys.long(id as usize) == bytes);
+        if self.entries[at].id != NONE {
+            return self.entries[at].id;
         }
         let id = self.add(code, Some(bytes));
         self.entries[at] = Entry { code, id };
@@ -176,7 +201,7 @@ impl KeyTable {
 
     /// A small table is kept nearly empty, so that nearly every key is at home.
     fn room_for(keys: usize) -> usize {
-        (keys * 16).min(1 << 15).max(keys * 2).max(16)
+        (keys * 16).min(Self::CACHED).max(keys * 2).max(16)
     }
 
     fn rebuild(&mut self, keep: impl Fn(KeyId) -> bool) {
@@ -240,4 +265,13 @@ impl KeyTable {
         let ranks = arrow_buffer::BooleanBuffer::new(taken.into(), 0, placed.len());
         items.iter_mut().zip(ranks.set_indices()).for_each(|(item, rank)| *item = placed[rank]);
     }
+}
+
+/// Fills `homes` with the entry at which each code is first sought, and gives all the codes' bits together.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn find_homes(codes: &[u64], shift: u32, homes: &mut [u32]) -> u64 {
+    homes.iter_mut().zip(codes).fold(0, |all, (home, &code)| {
+        *home = (mix(code) >> shift) as u32;
+        all | code
+    })
 }

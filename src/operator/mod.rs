@@ -3,25 +3,25 @@
 //! A job advances in [turns](Turn). In each, one thread carries a piece of input through every [`Stage`]. Several
 //! turns run at once; whatever must see them in input order sits behind a [`Turnstile`].
 
-mod event_time;
-mod processing_time;
 mod chains;
+mod event_time;
 mod held;
 mod join;
 mod over;
-mod top_n;
+mod processing_time;
 mod stage;
+mod top_n;
 mod turn;
 mod union;
 pub mod window;
 
-pub use event_time::{EventTimeStage, Timestamps};
-pub use processing_time::Stamper;
 pub use chains::Keying;
+pub use event_time::{EventTimeStage, Timestamps};
 pub use held::drop_late;
 pub use join::{Drawn, JoinKind, JoinSide, Pairing};
 pub use over::{Frame, Measure, Over};
-pub use top_n::Ranking;
+pub use processing_time::Stamper;
 pub use stage::{Operator, Outlook, Stage, in_order, stateless};
+pub use top_n::Ranking;
 pub use turn::{BadRows, Failure, Late, Turn, Turnstile};
 pub use union::{Merger, Tributary};

@@ -1,33 +1,33 @@
 //! The one logical plan that the fluent API and SQL both build.
 
-mod event_time;
 mod assign;
+mod event_time;
 mod expand;
 mod filter;
 mod join;
-mod over;
-mod time_column;
-mod top_n;
-mod unnest;
 mod node;
+mod over;
 mod select;
 mod step;
+mod time_column;
+mod top_n;
 mod union;
+mod unnest;
 mod window;
 
-pub use event_time::{EventTime, MaxAhead, ProcessingTime};
 pub use assign::{Assign, Closed};
+pub use event_time::{EventTime, MaxAhead, ProcessingTime};
 pub use expand::Expand;
 pub use filter::Filter;
 pub use join::{Join, JoinKey};
-pub use over::OverStep;
-pub use time_column::{RestoreTime, ShowTime};
-pub use top_n::TopN;
-pub use unnest::Unnest;
 pub use node::{Node, Plan};
+pub use over::OverStep;
 pub use select::Select;
 pub use step::{Bound, Step};
+pub use time_column::{RestoreTime, ShowTime};
+pub use top_n::TopN;
 pub use union::Union;
+pub use unnest::Unnest;
 pub use window::{Assigner, WindowFunction, WindowStep};
 
 /// Parts of a step's description, with commas between them.

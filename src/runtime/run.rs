@@ -53,6 +53,10 @@ impl Run {
         let threads = options.threads.unwrap_or_else(cores).max(1);
         let stored = job.sources.iter().all(|source| source.extent() == Extent::Stored);
         let restartable = options.collecting && stored && !job.pipeline.calls_user();
+        let timing = plan.shape().and_then(|shape| shape.timing.as_ref());
+        // With no watermark the rows may be in any order, and a morsel then needs more rows to fill its slices.
+        let morsel_rows =
+            MORSEL_ROWS * if timing.is_some_and(|timing| timing.progress == Progress::AtEnd) { 4 } else { 1 };
         let (mut readers, mut notices) = (Vec::new(), Vec::new());
         for (index, (source, &leaf)) in job.sources.iter().zip(&job.pipeline.leaves).enumerate() {
             let position = options
@@ -66,7 +70,7 @@ impl Run {
                 needs,
                 restartable,
                 batching,
-                morsel_rows: MORSEL_ROWS,
+                morsel_rows,
                 threads,
                 position: position.as_ref(),
             })?;

@@ -122,6 +122,12 @@ impl Contents for Arena {
         self.compact
     }
 
+    fn add_in_bulk(&mut self, inputs: &[Input], rows: &[u32], into: &[Slot], slots: usize) -> Result<()> {
+        self.grown(slots)
+            .zip(inputs)
+            .try_for_each(|(accumulators, input)| accumulators.add(input, Rows::Picked(rows), into))
+    }
+
     fn export(&self, slots: &[Slot]) -> Result<Vec<LargeBinaryArray>> {
         self.accumulators.iter().map(|accumulators| accumulators.export(slots)).collect()
     }

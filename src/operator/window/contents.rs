@@ -16,6 +16,11 @@ use crate::window::Window;
 pub trait Contents: Send {
     fn replay(&mut self, log: &Log) -> Result<Emitted>;
 
+    /// Adds row `rows[i]` to `into[i]`, which is below `slots`. Only native aggregates are given rows in this way.
+    fn add_in_bulk(&mut self, _inputs: &[Input], _rows: &[u32], _into: &[Slot], _slots: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Columns with a row for each of `slots`, in a form that later releases must still read.
     fn export(&self, slots: &[Slot]) -> Result<Vec<LargeBinaryArray>>;
 

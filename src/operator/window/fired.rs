@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow_array::{Int64Array, RecordBatch};
 use arrow_buffer::ScalarBuffer;
 use arrow_select::interleave::interleave_record_batch;
+use hashbrown::HashMap;
 
 use super::spec::Spec;
 use crate::error::Result;
@@ -88,7 +89,7 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
             part.values = widen(&part.values, last.values.schema_ref())?;
         }
     }
-    let places = in_order(&parts);
+    let (places, mut constants) = (in_order(&parts), Constants::default());
     let windows = || places.chunk_by(|a, b| a.run.order == b.run.order);
     let must_sort = |window: &[Place]| match window {
         [one] => one.run.rows > 1 && !parts[one.part as usize].sorted,
@@ -97,7 +98,7 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
     let follows = |[a, b]: &[Place; 2]| if a.part == b.part { a.rows().end == b.rows().start } else { b.first == 0 };
     let mut chunks = if places.array_windows().all(follows) && !windows().any(must_sort) {
         let firsts = places.iter().filter(|place| place.first == 0);
-        firsts.map(|place| render(spec, &parts[place.part as usize])).collect::<Result<_>>()?
+        firsts.map(|place| render(spec, &parts[place.part as usize], &mut constants)).collect::<Result<_>>()?
     } else {
         let (mut rows, mut runs, mut keyed) = (Vec::new(), Vec::with_capacity(places.len()), Vec::new());
         for window in windows() {
@@ -117,7 +118,7 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
                 rows.extend(each.map(|(part, row, _)| (part, row)));
             }
         }
-        vec![render(spec, &gather(spec, &parts, runs, &rows)?)?]
+        vec![render(spec, &gather(spec, &parts, runs, &rows)?, &mut constants)?]
     };
     let last = chunks.pop().unwrap_or_else(|| Chunk::watermark(end));
     chunks.push(Chunk { marks: last.marks.raised_to(end), ..last });
@@ -163,9 +164,26 @@ fn gather(spec: &Spec, parts: &[Fired], runs: Vec<Run>, rows: &[(usize, usize)])
     Ok(Fired { runs, keys, values, firings, sorted: true })
 }
 
-fn render(spec: &Spec, fired: &Fired) -> Result<Chunk> {
+/// Columns of one repeated value. The pieces of a large window share those of its bounds.
+#[derive(Default)]
+struct Constants(HashMap<i64, ScalarBuffer<i64>>);
+
+impl Constants {
+    fn column(&mut self, value: i64, rows: usize) -> ScalarBuffer<i64> {
+        let column = self.0.entry(value).or_default();
+        if column.len() < rows {
+            *column = vec![value; rows].into();
+        }
+        column.slice(0, rows)
+    }
+}
+
+fn render(spec: &Spec, fired: &Fired, constants: &mut Constants) -> Result<Chunk> {
     let (rows, values) = (fired.values.num_rows(), fired.values.schema_ref());
-    let spread = |value: fn(&Run) -> i64| -> ScalarBuffer<i64> {
+    let mut spread = |value: fn(&Run) -> i64| -> ScalarBuffer<i64> {
+        if let [only] = &fired.runs[..] {
+            return constants.column(value(only), rows);
+        }
         if fired.runs.len() == rows {
             return fired.runs.iter().map(value).collect::<Vec<_>>().into();
         }

@@ -62,14 +62,16 @@ impl Lanes {
         queued.collect()
     }
 
-    /// Does every task queued so far, with a thread for each lane.
-    pub fn rush(&self) {
-        let drain = |lane: &Lane| while lane.serve(&mut lock(&lane.store)) {};
+    /// Does every task queued so far, on `threads` threads.
+    pub fn rush(&self, threads: usize) {
+        let drain = |first: usize| {
+            self.0.iter().skip(first).step_by(threads).for_each(|lane| while lane.serve(&mut lock(&lane.store)) {})
+        };
         std::thread::scope(|scope| {
-            for lane in &self.0[1..] {
-                scope.spawn(move || drain(lane));
+            for thread in 1..threads {
+                scope.spawn(move || drain(thread));
             }
-            drain(&self.0[0]);
+            drain(0);
         });
     }
 

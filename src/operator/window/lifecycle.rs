@@ -13,17 +13,17 @@ use super::saved::{Facts, Saved, Saving};
 use super::spec::{Assignment, Ending, Spec};
 use super::store::{Outcome, Share, Store, Work};
 use super::wakeups::Wakeups;
-use crate::aggregate::Op;
+use crate::aggregate::{Op, Slot};
 use crate::error::Result;
 use crate::flow::{Rows, State};
-use crate::keys::{KeyId, KeyList, KeyTable};
+use crate::keys::{AHEAD, KeyId, KeyList, KeyTable, prefetch};
 use crate::time::{DAWN, END};
 use crate::window::{Domain, Judge, Moment, Trigger, Verdict, Window};
 
 /// The latest time that a timer can have. [`END`] stands for none.
 const LAST: i64 = END - 1;
 /// The log is replayed once it is this long, while it is still in cache.
-const LOG_LENGTH: usize = 16 * 1024;
+const LOG_LENGTH: usize = 64 * 1024;
 
 #[repr(align(64))]
 struct KeyState {
@@ -50,12 +50,35 @@ struct Arrival {
 
 #[derive(Default)]
 struct Pending {
+    /// Whether each pane fires once, as it closes, and its contents take rows in any order. Its rows are then
+    /// listed apart from the ops and added before them, in a much tighter loop.
+    in_bulk: bool,
+    rows: Vec<u32>,
+    slots: Vec<Slot>,
+    /// Slots that can be used again once the ops have been carried out.
+    closed: Vec<Slot>,
     ops: Vec<Op>,
     purges: Vec<usize>,
     firings: Vec<Firing>,
     runs: Vec<Run>,
     keys: Vec<KeyId>,
     counts: Vec<i64>,
+}
+
+impl Pending {
+    #[inline]
+    fn add(&mut self, row: usize, slot: Slot) {
+        if self.in_bulk {
+            self.rows.push(row as u32);
+            self.slots.push(slot);
+        } else {
+            self.ops.push(Op::Add { row: row as u32, slot });
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.rows.len() + self.ops.len()
+    }
 }
 
 pub struct Lifecycle {
@@ -96,7 +119,7 @@ impl Lifecycle {
             by_clock: Wakeups::default(),
             watermark: DAWN,
             now: 0,
-            log: Pending::default(),
+            log: Pending { in_bulk: spec.fires_once() && spec.is_native(), ..Pending::default() },
             outcome: Outcome::default(),
             spec,
         })
@@ -116,9 +139,9 @@ impl Lifecycle {
         let (marks, plain) = (chunk.marks.each(), self.judge.is_none());
         while let Some((rows, ids)) = blocks.next(&mut self.keys) {
             self.make_room_for_keys();
-            // A pass that decides nothing lets the cache misses overlap.
-            std::hint::black_box(ids.iter().fold(0, |all, &key| all ^ self.states[key as usize].wake));
-            for (row, &key) in rows.iter().zip(ids) {
+            ids.iter().take(AHEAD).for_each(|&key| prefetch(&self.states, key as usize));
+            for (position, (row, &key)) in rows.iter().zip(ids).enumerate() {
+                ids.get(position + AHEAD).inspect(|&&key| prefetch(&self.states, key as usize));
                 let mark = marks.map_or(chunk.marks.start(), |marks| marks[row]);
                 let at = Arrival { key, row, time: chunk.times.get(row).copied().unwrap_or(0), mark };
                 if punctual {
@@ -138,7 +161,7 @@ impl Lifecycle {
                 if !taken && at.time.saturating_add(spec.lateness) <= mark {
                     self.outcome.late.push(row as u32);
                 }
-                if self.log.ops.len() >= LOG_LENGTH {
+                if self.log.len() >= LOG_LENGTH {
                     self.replay(work)?;
                 }
             }
@@ -149,14 +172,16 @@ impl Lifecycle {
     /// The usual case for sessions: the row falls in its key's latest, which has yet to fire.
     #[inline]
     fn extend_session(&mut self, at: Arrival, gap: i64) -> bool {
-        let latest = self.states[at.key as usize].panes.latest();
+        let KeyState { wake, panes } = &mut self.states[at.key as usize];
+        let (alone, latest) = (panes.is_single(), panes.latest());
         let Some(pane) =
             latest.filter(|pane| pane.armed & (pane.window.start <= at.time) & (at.time <= pane.window.end))
         else {
             return false;
         };
         pane.window.end = pane.window.end.max(at.time.saturating_add(gap));
-        self.log.ops.push(Op::Add { row: at.row as u32, slot: pane.slot });
+        *wake = if alone { pane.window.last_tick() } else { *wake };
+        self.log.add(at.row, pane.slot);
         true
     }
 
@@ -187,7 +212,7 @@ impl Lifecycle {
                 history[pane.slot as usize].firings =
                     history[pane.slot as usize].firings.max(history[slot as usize].firings);
             }
-            self.slots.give_back(slot);
+            self.log.closed.push(slot);
         }
         self.enter(work, at, pane).map(|()| true)
     }
@@ -212,7 +237,7 @@ impl Lifecycle {
     }
 
     fn enter(&mut self, work: &Work, at: Arrival, mut pane: Pane) -> Result<()> {
-        self.log.ops.push(Op::Add { row: at.row as u32, slot: pane.slot });
+        self.log.add(at.row, pane.slot);
         if let Some(history) = &mut self.history {
             history[pane.slot as usize].latest = at.time;
         }
@@ -241,7 +266,7 @@ impl Lifecycle {
         state.panes.put(pane);
         if due < state.wake {
             state.wake = due;
-            self.by_watermark.request(key, due);
+            self.by_watermark.request_soon(key, due);
         }
         if let Some(time) =
             self.judge.as_ref().map(|judge| judge.next_timer(pane.slot, Domain::Clock)).filter(|&time| time < END)
@@ -283,7 +308,7 @@ impl Lifecycle {
         self.states[key as usize].panes.remove(pane.window);
         self.log.ops.push(Op::Clear { slot: pane.slot });
         self.judge.iter_mut().for_each(|judge| judge.close(pane.slot));
-        self.slots.give_back(pane.slot);
+        self.log.closed.push(pane.slot);
     }
 
     /// Fires every key's timers up to `mark`.
@@ -296,7 +321,8 @@ impl Lifecycle {
             if punctual {
                 self.keys.sort(&mut keys, |key| *key);
             }
-            for key in keys {
+            for (position, &key) in keys.iter().enumerate() {
+                keys.get(position + AHEAD).inspect(|&&key| prefetch(&self.states, key as usize));
                 if self.states[key as usize].wake <= limit {
                     self.wake(key, limit, mark)?;
                 }
@@ -381,13 +407,14 @@ impl Lifecycle {
     }
 
     fn replay(&mut self, work: &Work) -> Result<()> {
-        if self.log.ops.is_empty() {
+        if self.log.len() == 0 {
             return Ok(());
         }
-        let Pending { ops, purges, firings, runs, keys, counts } = &mut self.log;
+        let Pending { rows, slots: row_slots, closed, ops, purges, firings, runs, keys, counts, .. } = &mut self.log;
         let key_columns = || self.spec.codec.decode(&self.keys.keys().picked(keys.iter().copied()));
         let (chunk, inputs, first_arrival, slots) =
             (&work.chunk, &work.inputs[..], work.first_arrival, self.slots.count());
+        self.contents.add_in_bulk(inputs, rows, row_slots, slots)?;
         let emitted = self.contents.replay(&Log {
             chunk,
             inputs,
@@ -408,6 +435,9 @@ impl Lifecycle {
             let keys = self.keys.keys().picked(keys.iter().copied());
             self.outcome.fired.push(Fired { runs: runs.clone(), keys, values, firings: counts.clone(), sorted: true });
         }
+        closed.drain(..).for_each(|slot| self.slots.give_back(slot));
+        rows.clear();
+        row_slots.clear();
         ops.clear();
         purges.clear();
         firings.clear();

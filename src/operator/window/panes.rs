@@ -35,6 +35,11 @@ impl Panes {
         matches!(self, Self::Few(0, _))
     }
 
+    #[inline]
+    pub fn is_single(&self) -> bool {
+        matches!(self, Self::Few(1, _))
+    }
+
     /// The latest pane, if its window may be changed in place.
     #[inline]
     pub fn latest(&mut self) -> Option<&mut Pane> {

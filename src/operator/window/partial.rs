@@ -1,5 +1,7 @@
 //! Aggregates a chunk by key and slice, on any thread.
 
+use multiversion::multiversion;
+
 use super::spec::Spec;
 use super::store::{Share, Work};
 use crate::aggregate::{Accumulators, Aggregate, Slot};
@@ -20,7 +22,7 @@ impl Partial {
     pub fn new(spec: &Spec, work: &Work, share: &Share) -> Result<Option<Self>> {
         let (slices, most) = (work.slicing.slices.len(), 2 * share.rows(&work.chunk).len());
         let mut accumulators: Vec<_> = spec.aggregates.iter().map(Aggregate::create).collect();
-        let (mut table, mut filled, mut slots) = (KeyTable::new(&spec.codec), Vec::new(), [0; BLOCK]);
+        let (mut table, mut filled, mut slots) = (KeyTable::roomy(&spec.codec), Vec::new(), [0; BLOCK]);
         let mut blocks = share.interned(work);
         while let Some((rows, ids)) = blocks.next(&mut table) {
             let (size, slots) = (table.capacity() * slices, &mut slots[..ids.len()]);
@@ -28,15 +30,14 @@ impl Partial {
                 return Ok(None);
             }
             work.slicing.find(&work.chunk.times, &rows, slots);
-            slots.iter_mut().zip(ids).for_each(|(slot, id)| *slot += id * slices as Slot);
-            filled.resize(size, false);
-            let marks = &mut filled[..];
-            slots.iter().for_each(|&slot| marks[slot as usize] = true);
+            filled.resize(size.next_power_of_two(), false);
+            place(ids, slices as Slot, slots, &mut filled);
             for (accumulators, input) in accumulators.iter_mut().zip(&work.inputs) {
                 accumulators.grow(size);
                 accumulators.add(input, rows.clone(), slots)?;
             }
         }
+        filled.truncate(table.capacity() * slices);
         Ok(Some(Self { keys: table.into_keys(), accumulators, slices, filled }))
     }
 
@@ -50,5 +51,14 @@ impl Partial {
         }
         keys.truncate(count);
         slots.extend(keys.iter().map(|key| key * self.slices as Slot + slice as Slot));
+    }
+}
+
+/// Turns each row's slice number into its slot, and marks that in `filled`, whose length is a power of two.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn place(ids: &[KeyId], slices: Slot, slots: &mut [Slot], filled: &mut [bool]) {
+    slots.iter_mut().zip(ids).for_each(|(slot, id)| *slot += id * slices);
+    if let Some(mask) = filled.len().checked_sub(1) {
+        slots.iter().for_each(|&slot| filled[slot as usize & mask] = true);
     }
 }

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::arena::Slots;
 use crate::aggregate::Slot;
-use crate::keys::{KeyId, NONE};
+use crate::keys::{KeyId, NONE, prefetch};
 
 /// A slot for each key. Low ids are looked up in an array, which is stretched over all ids once it would be well used.
 #[derive(Default)]
@@ -15,6 +15,11 @@ pub struct Slice {
 }
 
 impl Slice {
+    #[inline]
+    pub fn prefetch(&self, key: KeyId) {
+        prefetch(&self.dense, key as usize);
+    }
+
     /// The key's slot if it is quick to find, else [`NONE`].
     #[inline]
     pub fn peek(&self, key: KeyId) -> Slot {

@@ -1,6 +1,7 @@
 //! The store for aligned windows of native aggregates.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::arena::Arena;
@@ -108,10 +109,11 @@ impl Slices {
                 *place = known[number];
             }
             // As in the key table, a pass that decides nothing lets cache misses overlap.
+            places.iter().zip(ids).for_each(|(&place, &key)| self.pool[place as usize].prefetch(key));
             for ((slot, &place), &key) in slots.iter_mut().zip(&*places).zip(ids) {
                 *slot = self.pool[place as usize].peek(key);
             }
-            for at in missing(slots, &mut [0; BLOCK + 1]).iter().map(|&at| usize::from(at)) {
+            for at in missing(slots, &mut [0; BLOCK]).iter().map(|&at| usize::from(at)) {
                 slots[at] = self.pool[places[at] as usize].slot(ids[at], self.keys.capacity(), &mut self.arena.slots);
             }
             self.arena.add(&work.inputs, &rows, slots)?;
@@ -194,38 +196,53 @@ impl Slices {
             self.stacks.advance(window, stacked, self.keys.capacity(), &mut self.arena, slices);
         }
         let count = if overlaps { self.stacks.keys.len() } else { self.pool[place as usize].entries.len() };
-        // A window too large to sort is read by itself, so that other lanes' parts of it need no interleaving.
-        let alone = !self.spec.sorts(count);
-        if alone && !overlaps {
-            self.read()?;
-        }
-        let first = self.due.len();
-        if overlaps {
-            if !alone && !std::mem::replace(&mut self.stacks.sorted, true) {
-                self.keys.sort(&mut self.stacks.keys, |key| *key);
+        if self.spec.sorts(count) {
+            match overlaps {
+                true if std::mem::replace(&mut self.stacks.sorted, true) => {}
+                true => self.keys.sort(&mut self.stacks.keys, |key| *key),
+                false => self.keys.sort(&mut self.pool[place as usize].entries, |(key, _)| *key),
             }
-            self.due.extend(self.stacks.keys.iter().map(|&key| (key, self.stacks.combined(key, &mut self.arena))));
+            self.emit(window, place, 0..count, keeps);
         } else {
-            let slice = &mut self.pool[place as usize];
-            self.due.extend_from_slice(&slice.entries);
-            slice.clear();
-            if !alone {
-                self.keys.sort(&mut self.due[first..], |(key, _)| *key);
+            // Read in pieces of its own, which stay in cache and need no interleaving with other lanes' pieces.
+            for first in (0..count).step_by(READ_ROWS) {
+                self.read()?;
+                self.emit(window, place, first..count.min(first + READ_ROWS), keeps);
             }
         }
-        self.runs.push(Run::of(Order::new(window.last_tick() - 1, Cause::Timer, window.last_tick(), window), count));
+        if !overlaps {
+            self.pool[place as usize].clear();
+        }
+        if self.spec.sorts(count) && self.due.len() < READ_ROWS { Ok(()) } else { self.read() }
+    }
+
+    /// Lists some of the firing window's `keys` to be read.
+    fn emit(&mut self, window: Window, place: u32, keys: Range<usize>, keeps: bool) {
+        let first = self.due.len();
+        self.runs
+            .push(Run::of(Order::new(window.last_tick() - 1, Cause::Timer, window.last_tick(), window), keys.len()));
+        if self.grid.overlaps() {
+            self.due
+                .extend(self.stacks.keys[keys].iter().map(|&key| (key, self.stacks.combined(key, &mut self.arena))));
+        } else {
+            self.due.extend_from_slice(&self.pool[place as usize].entries[keys]);
+        }
         if keeps {
-            (first..self.due.len()).for_each(|index| self.keep(window, self.due[index], 1));
+            self.keep(window, first, 1);
         } else {
             self.arena.release(self.due[first..].iter().map(|&(_, slot)| slot));
         }
-        if alone || self.due.len() >= READ_ROWS { self.read() } else { Ok(()) }
     }
 
-    fn keep(&mut self, window: Window, (key, slot): (KeyId, Slot), firings: i64) {
-        self.kept.entry((window.end, window.start)).or_default().slot_or(key, self.keys.capacity(), || slot);
+    /// Holds the slots that are due, from `first` on, for late rows of `window`.
+    fn keep(&mut self, window: Window, first: usize, firings: i64) {
+        let (kept, ids) = (self.kept.entry((window.end, window.start)).or_default(), self.keys.capacity());
+        kept.expect(self.due.len() - first, ids);
         self.firings.resize(self.arena.slots.count(), 0);
-        self.firings[slot as usize] = firings;
+        for &(key, slot) in &self.due[first..] {
+            kept.slot_or(key, ids, || slot);
+            self.firings[slot as usize] = firings;
+        }
     }
 
     fn read(&mut self) -> Result<()> {
@@ -296,7 +313,9 @@ impl Store for Slices {
             let window = saved.window(row);
             let slot = if name == Saved::SLICES { self.slot(window.start, key) } else { self.arena.slots.take() };
             if name == Saved::PANES {
-                self.keep(window, (key, slot), saved.facts(row).firings);
+                self.due.push((key, slot));
+                self.keep(window, 0, saved.facts(row).firings);
+                self.due.clear();
             }
             slots.push(slot);
         }

@@ -89,14 +89,19 @@ impl Spec {
             || self.evictor.as_ref().is_some_and(|evictor| evictor.calls_user())
     }
 
+    /// Whether a window holds only the states of native aggregates.
+    pub fn is_native(&self) -> bool {
+        self.evictor.is_none() && self.function.is_none()
+    }
+
+    pub fn fires_once(&self) -> bool {
+        self.trigger.is_none() && self.lateness == 0
+    }
+
     /// The grid, if windows can share slices of it.
     pub fn shared_grid(&self) -> Option<&Grid> {
         match &self.assignment {
-            Assignment::Aligned(grid)
-                if self.trigger.is_none() && self.evictor.is_none() && self.function.is_none() =>
-            {
-                Some(grid)
-            }
+            Assignment::Aligned(grid) if self.trigger.is_none() && self.is_native() => Some(grid),
             _ => None,
         }
     }

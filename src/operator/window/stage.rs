@@ -60,7 +60,12 @@ impl WindowStage {
         let mut sample = KeyTable::new(&self.spec.codec);
         sample.intern(keys, &Rows::Range(0..rows.min(4 * LARGE)));
         let enough = if self.spec.shared_grid().is_some() { LARGE / 2 } else { threads };
-        if sample.capacity() >= enough { threads } else { 1 }
+        match sample.capacity() {
+            // So many outgrow the cache, and more of a small lane's state stays in it.
+            keys if keys >= 3 * LARGE => 4 * threads,
+            keys if keys >= enough => threads,
+            _ => 1,
+        }
     }
 
     fn lay_out(&self, count: usize, watermark: i64) -> Result<&Lanes> {
@@ -161,10 +166,10 @@ impl Stage for WindowStage {
         for (tickets, work, mut late) in queued {
             let end = work.chunk.marks.end();
             if end == END && lanes.len() > 1 {
-                lanes.rush();
+                lanes.rush(turn.threads);
             }
             let mut fired = Vec::new();
-            for outcome in lanes.finish(tickets, turn.thread)? {
+            for outcome in lanes.finish(tickets, turn.thread * lanes.len() / turn.threads.max(1))? {
                 fired.extend(outcome.fired);
                 late.extend(outcome.late);
             }

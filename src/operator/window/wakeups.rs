@@ -1,6 +1,6 @@
 //! Finds the keys whose timers may be due.
 
-use crate::keys::KeyId;
+use crate::keys::{BLOCK, KeyId, prefetch};
 use crate::time::END;
 
 const FAN: usize = 16;
@@ -12,11 +12,14 @@ const FAN: usize = 16;
 pub struct Wakeups {
     /// The keys' own times first. The last level has one entry.
     levels: Vec<Vec<i64>>,
+    /// Requests not yet entered, and the earliest of them. Entered together, their cache misses overlap.
+    queued: Vec<(KeyId, i64)>,
+    soonest: i64,
 }
 
 impl Default for Wakeups {
     fn default() -> Self {
-        Self { levels: vec![vec![END]] }
+        Self { levels: vec![vec![END]], queued: Vec::new(), soonest: END }
     }
 }
 
@@ -24,7 +27,25 @@ impl Wakeups {
     /// No key is due before this.
     #[inline]
     pub fn earliest(&self) -> i64 {
-        self.levels[self.levels.len() - 1][0]
+        self.levels[self.levels.len() - 1][0].min(self.soonest)
+    }
+
+    /// As [`request`](Self::request), for a key whose entry is unlikely to be in cache.
+    #[inline]
+    pub fn request_soon(&mut self, key: KeyId, time: i64) {
+        self.queued.push((key, time));
+        self.soonest = self.soonest.min(time);
+        if self.queued.len() >= BLOCK {
+            self.enter_queued();
+        }
+    }
+
+    fn enter_queued(&mut self) {
+        self.queued.iter().for_each(|&(key, _)| prefetch(&self.levels[0], key as usize));
+        while let Some((key, time)) = self.queued.pop() {
+            self.request(key, time);
+        }
+        self.soonest = END;
     }
 
     /// Makes sure that `key` is woken by `time`.
@@ -54,6 +75,7 @@ impl Wakeups {
     /// The keys that asked to be woken by `time`, which is before [`END`]. Each must ask again.
     pub fn take_due(&mut self, time: i64) -> Vec<KeyId> {
         let mut due = Vec::new();
+        self.enter_queued();
         if self.earliest() <= time {
             self.visit(self.levels.len() - 1, 0, time, &mut due);
         }
