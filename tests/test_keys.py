@@ -32,7 +32,7 @@ ASCENDING = [
 def counts(keys, *more):
     columns = {f"k{index}": column for index, column in enumerate([keys, *more])}
     table = pa.table({"ts": pa.array([0] * len(keys), pa.timestamp("ms")), **columns})
-    return et.stream(table).key_by(*columns).window("1s").count().collect().to_arrow()
+    return et.stream(table).with_event_time("ts").key_by(*columns).window("1s").count().collect().to_arrow()
 
 
 @pytest.mark.parametrize("values", ASCENDING, ids=lambda values: str(values.type))
@@ -73,9 +73,9 @@ JOBS = {
     "sliding": lambda keyed: keyed.window(et.sliding("1s", every="300ms")),
     "gaps": lambda keyed: keyed.window(et.sliding("100ms", every="300ms")),
     "lateness": lambda keyed: keyed.window(et.sliding("400ms", every="200ms")).allowed_lateness("150ms"),
-    "session": lambda keyed: keyed.window(et.session("100ms")).allowed_lateness("50ms"),
+    "session": lambda keyed: keyed.window(et.session("20ms")).allowed_lateness("50ms"),
     "continuous": lambda keyed: keyed.window("1s").trigger(et.triggers.continuous("400ms")),
-    "count": lambda keyed: keyed.count_window(3, partial=True),
+    "count": lambda keyed: keyed.count_window(3),
 }
 
 
