@@ -42,7 +42,7 @@ QUERIES = {
         f"""SELECT a.auction, a.num FROM {COUNTS} a
         JOIN (SELECT MAX(num) AS maxn, starttime, endtime FROM {COUNTS} GROUP BY starttime, endtime) m
         ON a.starttime = m.starttime AND a.endtime = m.endtime AND a.num >= m.maxn""",
-        """WITH slices AS (SELECT auction, epoch_ms(dateTime) // 2000 AS slice, COUNT(*) AS n FROM bid GROUP BY ALL),
+        """WITH slices AS (SELECT auction, epoch_us(dateTime) // 2e6::INT AS slice, COUNT(*) AS n FROM bid GROUP BY ALL),
         counts AS MATERIALIZED (
             SELECT auction, slice - back AS w, SUM(n) AS num FROM slices, range(5) r(back) GROUP BY ALL)
         SELECT auction, num FROM counts JOIN (SELECT w, MAX(num) AS num FROM counts GROUP BY w) USING (w, num)""",
@@ -52,7 +52,7 @@ QUERIES = {
             SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY price DESC) AS place
             FROM {tumble("bid")}) WHERE place = 1""",
         """SELECT arg_max(auction, price), MAX(price), arg_max(bidder, price), arg_max(dateTime, price)
-        FROM bid GROUP BY epoch_ms(dateTime) // 10000""",
+        FROM bid GROUP BY epoch_us(dateTime) // 1e7::INT""",
     ),
     "new_users": Query(
         f"""SELECT p.id, p.name, p.starttime FROM (
@@ -62,8 +62,8 @@ QUERIES = {
             GROUP BY seller, window_start, window_end) a
         ON p.id = a.seller AND p.starttime = a.starttime AND p.endtime = a.endtime""",
         """SELECT id, name, epoch_ms(w * 10000)
-        FROM (SELECT DISTINCT id, name, epoch_ms(dateTime) // 10000 AS w FROM person)
-        JOIN (SELECT DISTINCT seller AS id, epoch_ms(dateTime) // 10000 AS w FROM auction) USING (id, w)""",
+        FROM (SELECT DISTINCT id, name, epoch_us(dateTime) // 1e7::INT AS w FROM person)
+        JOIN (SELECT DISTINCT seller AS id, epoch_us(dateTime) // 1e7::INT AS w FROM auction) USING (id, w)""",
     ),
     "user_sessions": Query(
         """SELECT bidder, COUNT(*) AS bid_count, SESSION_START(dateTime, INTERVAL '10' SECOND) AS starttime,
@@ -126,7 +126,7 @@ def best(run: Callable[[], pa.Table]) -> tuple[float, pa.Table]:
 def digest(result: pa.Table, like: pa.Schema) -> object:
     """The same for the same rows in any order."""
     rows = result.rename_columns(like.names).cast(like)
-    return duckdb.from_arrow(rows).query("rows", "SELECT COUNT(*), SUM(hash(rows)) FROM rows").fetchone()
+    return duckdb.from_arrow(rows).query("rows", "SELECT COUNT(*), SUM(hash(rows)) FROM rows").fetchall()
 
 
 def race(name: str, tables: dict[str, pa.Table], database: duckdb.DuckDBPyConnection) -> None:
@@ -145,7 +145,7 @@ def main() -> None:
     arguments = parser.parse_args()
     tables, database = generate(arguments.bids), duckdb.connect()
     for name, table in tables.items():
-        database.from_arrow(table).create(name)
+        database.from_arrow(table).select("* REPLACE (dateTime::TIMESTAMP AS dateTime)").create(name)
     print(f"{'query':14} {'rows':>10} {'ours, ms':>9} {'DuckDB':>9} {'lead':>7}")
     for name in arguments.queries or QUERIES:
         race(name, tables, database)
