@@ -135,6 +135,16 @@ def test_print_repeats_nothing_that_a_checkpoint_covers(capsys):
     assert resumed == capsys.readouterr().out
 
 
+def test_a_checkpoint_that_cannot_be_stored_fails_the_job_and_publishes_nothing():
+    def rows():
+        Path("kept/checkpoint.draft").mkdir()
+        yield {"n": 1}
+
+    with pytest.raises(OSError, match=r"checkpoint\.draft"):
+        et.stream(rows()).write_jsonl("out", checkpoint="kept")
+    assert published() == ""
+
+
 def test_a_finished_job_does_nothing():
     orders()
     first, output = totals().write_jsonl("out", checkpoint="kept"), published()

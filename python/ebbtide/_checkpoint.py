@@ -59,6 +59,7 @@ class _Checkpointed(Execution):
                     checkpointer.commit(self._run)
                 if stopping:
                     break
+            checkpointer.wait()
         return self.stats()
 
 

@@ -55,16 +55,20 @@ impl PyCheckpointer {
     }
 
     fn is_due(&mut self, run: &mut PyRun, stopping: bool) -> Result<bool> {
-        Ok(self.open()?.is_due(run.running()?, stopping))
+        self.open()?.is_due(run.running()?, stopping)
     }
 
     fn commit(&mut self, py: Python, run: &mut PyRun) -> Result<()> {
         py.detach(|| self.open()?.commit(run.running()?))
     }
 
+    fn wait(&mut self, py: Python) -> Result<()> {
+        py.detach(|| self.open()?.wait())
+    }
+
     /// Lets go of the folders, without waiting for Python to collect this object.
-    fn close(&mut self) {
-        self.0 = Mutex::new(None);
+    fn close(&mut self, py: Python) {
+        py.detach(|| self.0 = Mutex::new(None));
     }
 }
 

@@ -1,13 +1,14 @@
 //! The saved form of a window step, which is the same however its keys were dealt out.
 //!
 //! A table has a row for each key and span of time: the key columns, `start`, `end`, the [`Facts`], the trigger's
-//! state, and then the contents' states.
+//! state, and then the contents' states. A column of numbers that are all 0, or of no trigger, has the null type and
+//! takes no space.
 
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, Int64Array, LargeBinaryArray, NullArray, RecordBatch};
 
 use super::contents::Contents;
 use super::spec::Spec;
@@ -58,13 +59,18 @@ impl Saving {
             return Ok(());
         }
         let rows = 0..self.keys.len();
-        let numbers = |number: &dyn Fn(usize) -> i64| {
-            Arc::new(Int64Array::from_iter_values(rows.clone().map(number))) as ArrayRef
+        let blank = || Arc::new(NullArray::new(rows.len())) as ArrayRef;
+        let numbers = |number: &dyn Fn(usize) -> i64| match rows.clone().all(|row| number(row) == 0) {
+            true => blank(),
+            false => Arc::new(Int64Array::from_iter_values(rows.clone().map(number))),
         };
         let flags = |flag: fn(&Facts) -> bool| {
             Arc::new(BooleanArray::new(self.facts.iter().map(flag).collect(), None)) as ArrayRef
         };
-        let triggers = rows.clone().map(|row| self.triggers.get(row).map_or(&[][..], Vec::as_slice));
+        let triggers = match self.triggers.is_empty() {
+            true => blank(),
+            false => Arc::new(LargeBinaryArray::from_iter_values(&self.triggers)),
+        };
         let own = [
             ("start", numbers(&|row| self.windows[row].start)),
             ("end", numbers(&|row| self.windows[row].end)),
@@ -72,7 +78,7 @@ impl Saving {
             ("latest", numbers(&|row| self.facts[row].latest)),
             ("filled", flags(|facts| facts.filled)),
             ("armed", flags(|facts| facts.armed)),
-            ("trigger", Arc::new(LargeBinaryArray::from_iter_values(triggers))),
+            ("trigger", triggers),
         ];
         let keys = spec.codec.decode(&table.keys().picked(self.keys.iter().copied()))?;
         let keys = keys.into_iter().enumerate().map(|(index, column)| (format!("key{index}"), column));
@@ -103,10 +109,16 @@ impl Saved {
             let (keys, rest) = table.columns().split_at_checked(spec.keys.len())?;
             let (numbers, rest) = rest.split_at_checked(4)?;
             let (flags, rest) = rest.split_at_checked(2)?;
-            let mut states =
-                rest.iter().map(|column| column.as_binary_opt().cloned()).collect::<Option<Vec<_>>>()?.into_iter();
-            let numbers =
-                numbers.iter().map(|column| column.as_primitive_opt::<Int64Type>().cloned()).collect::<Option<_>>()?;
+            let states = rest.iter().map(|column| match column.data_type().is_null() {
+                true => Some(LargeBinaryArray::new_null(column.len())),
+                false => column.as_binary_opt().cloned(),
+            });
+            let mut states = states.collect::<Option<Vec<_>>>()?.into_iter();
+            let numbers = numbers.iter().map(|column| match column.data_type().is_null() {
+                true => Some(Int64Array::from_value(0, column.len())),
+                false => column.as_primitive_opt::<Int64Type>().cloned(),
+            });
+            let numbers = numbers.collect::<Option<_>>()?;
             let flags = flags.iter().map(|column| column.as_boolean_opt().cloned()).collect::<Option<_>>()?;
             let same_keys = keys.iter().map(|column| column.data_type()).eq(spec.codec.types());
             same_keys.then_some((keys, numbers, flags, states.next()?, states.collect()))

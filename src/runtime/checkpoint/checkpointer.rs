@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
@@ -27,12 +28,14 @@ pub struct Checkpointer {
     /// The part being written.
     sink: Option<Box<dyn Sink>>,
     keeper: Keeper,
+    /// The last checkpoint, on its way to the disk while the job goes on.
+    storing: Option<JoinHandle<Result<()>>>,
     destination: Destination,
     /// What an earlier run left, until this one starts.
     saved: Option<Saved>,
     threads: usize,
     every: Duration,
-    /// When the last checkpoint was complete, so that a job whose checkpoints are slow still gets time to work.
+    /// When the job went on after the last checkpoint, so that a job whose checkpoints are slow still gets time to work.
     last: Instant,
 }
 
@@ -46,7 +49,7 @@ impl Checkpointer {
             Destination::Elsewhere(call) => (call.clone(), None),
         };
         let (keeper, saved) = Keeper::open(folder, [describe_job(plan), vec![call]].concat(), output)?;
-        Ok(Self { sink: None, keeper, destination: to, saved, threads: 1, every, last: Instant::now() })
+        Ok(Self { sink: None, keeper, storing: None, destination: to, saved, threads: 1, every, last: Instant::now() })
     }
 
     /// The job's counts, if an earlier run has finished it. Then there is nothing to start.
@@ -62,6 +65,7 @@ impl Checkpointer {
         let run = Run::new(plan, Options { saved, collecting: false, longest_burst: Some(self.every), ..options })?;
         if is_new {
             self.commit(&run)?;
+            self.wait()?;
         }
         self.last = Instant::now();
         Ok(run)
@@ -75,12 +79,17 @@ impl Checkpointer {
         written.map_err(|error| self.in_part(error))
     }
 
-    pub fn is_due(&self, run: &Run, stopping: bool) -> bool {
-        run.is_sound() && (stopping || run.is_finished() || self.last.elapsed() >= self.every)
+    /// Whether to commit now. Raises if the last checkpoint has turned out not to be storable.
+    pub fn is_due(&mut self, run: &Run, stopping: bool) -> Result<bool> {
+        if self.storing.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.wait()?;
+        }
+        Ok(run.is_sound() && (stopping || run.is_finished() || self.last.elapsed() >= self.every))
     }
 
-    /// Takes a checkpoint of `run`, all of whose results so far have been written.
+    /// Takes a checkpoint of `run`, all of whose results so far have been written. It is stored in the background.
     pub fn commit(&mut self, run: &Run) -> Result<()> {
+        self.wait()?;
         let finished = run.is_sound() && run.is_finished();
         let saved = if finished { Saved::Finished(run.counts()) } else { Saved::Running(run.save()?) };
         // A job without results still tells its readers what the columns are.
@@ -88,9 +97,16 @@ impl Checkpointer {
             self.begin_part(&schema)?;
         }
         self.sink.take().map(Sink::finish).transpose().map_err(|error| self.in_part(error))?;
-        self.keeper.commit(saved)?;
+        let commit = self.keeper.prepare(saved)?;
+        self.storing = Some(thread::Builder::new().spawn(|| commit.store())?);
         self.last = Instant::now();
         Ok(())
+    }
+
+    /// Returns once every checkpoint has been stored and its part published.
+    pub fn wait(&mut self) -> Result<()> {
+        let Some(storing) = self.storing.take() else { return Ok(()) };
+        storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     fn begin_part(&mut self, schema: &SchemaRef) -> Result<()> {
@@ -108,5 +124,13 @@ impl Checkpointer {
             (Error::Io(cause), Some(draft)) => in_file(&draft)(cause),
             (error, _) => error,
         }
+    }
+}
+
+/// The folders stay locked until the last checkpoint is stored, and the next run may start at once.
+impl Drop for Checkpointer {
+    fn drop(&mut self) {
+        // Only a run that is already failing gets here without having waited.
+        let _ = self.storing.take().map(JoinHandle::join);
     }
 }

@@ -55,7 +55,7 @@ impl Folder {
         }
     }
 
-    pub fn store(&mut self, states: &[State]) -> Result<()> {
+    pub fn store(&self, states: &[State]) -> Result<()> {
         let draft = self.path.join(DRAFT);
         let mut file = BufWriter::with_capacity(1 << 16, disk::Draft::create(&draft)?);
         container::write(&self.job, states, &mut file)?;
@@ -63,7 +63,7 @@ impl Folder {
         drop(file);
         disk::rename(&self.path, DRAFT, LATEST)?;
         if !self.is_used()? {
-            disk::at(&self.path, || self.lock.write_all(b"This folder holds an ebbtide checkpoint.\n"))?;
+            disk::at(&self.path, || (&self.lock).write_all(b"This folder holds an ebbtide checkpoint.\n"))?;
         }
         Ok(())
     }

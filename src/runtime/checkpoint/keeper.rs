@@ -1,6 +1,7 @@
 //! Keeps a job's checkpoint and its output in step.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::folder::Folder;
 use super::parts::{Parts, Tally};
@@ -24,7 +25,7 @@ pub enum Saved {
 
 /// A checkpoint folder, and the folder of part files that it covers, if any. After an error it must be opened again.
 pub struct Keeper {
-    folder: Folder,
+    folder: Arc<Folder>,
     parts: Option<Parts>,
 }
 
@@ -44,7 +45,7 @@ impl Keeper {
             bail!(Checkpoint, "the checkpoint and the output cannot share '{}'; give each a folder", path.display())
         }
         let parts = output.map(|output| Parts::open(output.folder, output.extension, &tally)).transpose()?;
-        Ok((Self { folder, parts }, saved))
+        Ok((Self { folder: folder.into(), parts }, saved))
     }
 
     /// Where to write the next part, if the job writes files.
@@ -52,10 +53,10 @@ impl Keeper {
         self.parts.as_ref().map(Parts::draft)
     }
 
-    /// Stores `saved`, and publishes the draft part if there is one. The draft must be complete, and hold every result
-    /// since the last commit.
-    pub fn commit(&mut self, saved: Saved) -> Result<()> {
-        self.parts.iter_mut().try_for_each(Parts::seal)?;
+    /// Counts the draft part, if there is one, so that the next can be begun at once. The draft must be complete, and
+    /// hold every result since the last commit, which must have been stored.
+    pub fn prepare(&mut self, saved: Saved) -> Result<Commit> {
+        self.parts.iter_mut().try_for_each(Parts::count_draft)?;
         let (mut states, finished) = match saved {
             Saved::Running(states) => (states, None),
             Saved::Finished(counts) => (Vec::new(), Some(counts)),
@@ -63,7 +64,21 @@ impl Keeper {
         let own = states.push_mut(State::default());
         own.set("finished", &finished)?;
         own.set("output", &self.parts.as_ref().map(Parts::tally).unwrap_or_default())?;
-        self.folder.store(&states)?;
+        Ok(Commit { folder: self.folder.clone(), parts: self.parts.clone(), states })
+    }
+}
+
+/// A checkpoint that has yet to reach the disk. Any thread may take it there.
+pub struct Commit {
+    folder: Arc<Folder>,
+    parts: Option<Parts>,
+    states: Vec<State>,
+}
+
+impl Commit {
+    pub fn store(self) -> Result<()> {
+        self.parts.iter().try_for_each(Parts::sync)?;
+        self.folder.store(&self.states)?;
         self.parts.iter().try_for_each(Parts::publish)
     }
 }

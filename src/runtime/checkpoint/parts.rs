@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,12 +20,13 @@ pub struct Tally {
     folder: String,
 }
 
+#[derive(Clone)]
 pub struct Parts {
     folder: PathBuf,
     extension: String,
     /// How many parts are complete.
     count: u64,
-    _lock: Option<File>,
+    _lock: Option<Arc<File>>,
 }
 
 impl Parts {
@@ -36,7 +38,7 @@ impl Parts {
         }
         disk::make_folder(folder)?;
         // A lock file would confuse the folder's readers, and only Unix can lock a folder itself.
-        let lock = cfg!(unix).then(|| disk::at(folder, || File::open(folder))).transpose()?;
+        let lock = cfg!(unix).then(|| disk::at(folder, || File::open(folder).map(Arc::new))).transpose()?;
         lock.iter().try_for_each(|lock| disk::lock(lock, folder))?;
         let parts =
             Self { folder: folder.canonicalize()?, extension: extension.into(), count: tally.parts, _lock: lock };
@@ -61,8 +63,11 @@ impl Parts {
             let earlier = &tally.folder;
             bail!(Checkpoint, "this job has been writing to '{earlier}', not '{shown}'; write there, or move its parts")
         }
-        if parts.is_drafted()? {
-            disk::at(folder, || fs::remove_file(parts.draft()))?;
+        // One draft may have been waiting for its checkpoint while the next was being written.
+        for draft in [parts.count, parts.count + 1].map(|number| folder.join(parts.hidden_name(number))) {
+            if draft.try_exists()? {
+                disk::at(&draft, || fs::remove_file(&draft))?;
+            }
         }
         Ok(parts)
     }
@@ -72,17 +77,8 @@ impl Parts {
         self.folder.join(self.hidden_name(self.count))
     }
 
-    fn is_drafted(&self) -> Result<bool> {
-        Ok(self.draft().try_exists()?)
-    }
-
-    /// Makes the draft durable and counts it, if there is one.
-    pub fn seal(&mut self) -> Result<()> {
-        if self.is_drafted()? {
-            disk::sync_file(&self.draft())?;
-            disk::sync_folder(&self.folder)?;
-            self.count += 1;
-        }
+    pub fn count_draft(&mut self) -> Result<()> {
+        self.count += u64::from(self.draft().try_exists()?);
         Ok(())
     }
 
@@ -90,14 +86,23 @@ impl Parts {
         Tally { parts: self.count, folder: self.folder.to_string_lossy().into_owned() }
     }
 
-    /// Shows the last sealed part, once a stored checkpoint counts it.
+    /// The number of the last part that has been counted, if it is still hidden.
+    fn unpublished(&self) -> Result<Option<u64>> {
+        let Some(last) = self.count.checked_sub(1) else { return Ok(None) };
+        Ok(self.folder.join(self.hidden_name(last)).try_exists()?.then_some(last))
+    }
+
+    /// Makes the last part durable, before a checkpoint counts it.
+    pub fn sync(&self) -> Result<()> {
+        let Some(last) = self.unpublished()? else { return Ok(()) };
+        disk::sync_file(&self.folder.join(self.hidden_name(last)))?;
+        Ok(disk::sync_folder(&self.folder)?)
+    }
+
+    /// Shows the last part, once a stored checkpoint counts it.
     pub fn publish(&self) -> Result<()> {
-        if let Some(last) = self.count.checked_sub(1)
-            && self.folder.join(self.hidden_name(last)).try_exists()?
-        {
-            disk::rename(&self.folder, &self.hidden_name(last), &self.name(last))?;
-        }
-        Ok(())
+        let Some(last) = self.unpublished()? else { return Ok(()) };
+        Ok(disk::rename(&self.folder, &self.hidden_name(last), &self.name(last))?)
     }
 
     /// Names sort in the order of writing.

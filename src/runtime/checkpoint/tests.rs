@@ -78,12 +78,18 @@ fn count_to_three(root: &Path) -> Result<()> {
         Some(Saved::Finished(_)) => return Ok(()),
     };
     for digit in first..=3 {
+        assert!(digit > first || output_is_clean(root));
         fs::write(keeper.draft().unwrap(), digit.to_string())?;
         let mut states = sample();
         states[0].set("next", &(digit + 1))?;
         // More than one buffer's worth, so that a write can fail half way.
         states[0].set("ballast", &"x".repeat(100_000))?;
-        keeper.commit(if digit < 3 { Saved::Running(states) } else { Saved::Finished(Counts::default()) })?;
+        let commit =
+            keeper.prepare(if digit < 3 { Saved::Running(states) } else { Saved::Finished(Counts::default()) })?;
+        if digit < 3 {
+            fs::write(keeper.draft().unwrap(), "the job goes on meanwhile")?;
+        }
+        commit.store()?;
     }
     Ok(())
 }
@@ -92,6 +98,10 @@ fn count_to_three(root: &Path) -> Result<()> {
 fn output(root: &Path, prefix: &str) -> String {
     let files = glob::glob(&format!("{}/out/{prefix}*", root.display())).unwrap();
     files.map(|path| fs::read_to_string(path.unwrap()).unwrap()).collect()
+}
+
+fn output_is_clean(root: &Path) -> bool {
+    output(root, ".p").is_empty()
 }
 
 #[test]
@@ -113,7 +123,8 @@ fn output_is_exactly_once_whichever_disk_operation_fails() {
         assert!("0123".starts_with(&output(root.path(), "part-")), "after operation {failing}");
         FUSE.set(-1);
         count_to_three(root.path()).unwrap();
-        assert_eq!((output(root.path(), "part-"), output(root.path(), ".p")), ("0123".into(), String::new()));
+        assert_eq!(output(root.path(), "part-"), "0123");
+        assert!(output_is_clean(root.path()));
         assert_eq!(fs::read_dir(root.path().join("kept")).unwrap().count(), 2);
     }
 }
