@@ -66,7 +66,6 @@ pub struct Aggregate {
     /// The input columns that follow the argument, for a function that picks a row.
     carried: Vec<usize>,
     recipe: Recipe,
-    infallible: bool,
 }
 
 impl Aggregate {
@@ -96,9 +95,7 @@ impl Aggregate {
                 (recipe, Vec::new(), vec![field])
             }
         };
-        let infallible = call.arguments.iter().chain(&call.filter).all(|expression| expression.as_column().is_some())
-            && !types.iter().any(|argument| matches!(argument.data_type(), DataType::Decimal256(..)));
-        Ok(Self { fields, arguments, filter, carried, recipe, infallible })
+        Ok(Self { fields, arguments, filter, carried, recipe })
     }
 
     /// The result columns.
@@ -135,11 +132,6 @@ impl Aggregate {
     /// Whether a group's state stays small however many rows it holds.
     pub fn is_compact(&self) -> bool {
         self.recipe.factory.is_compact()
-    }
-
-    /// Whether [`input`](Self::input) succeeds whatever the rows, so that it may be given rows that will not be added.
-    pub fn is_infallible(&self) -> bool {
-        self.infallible
     }
 }
 

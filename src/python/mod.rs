@@ -24,7 +24,8 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[pymodule]
+/// Nothing here is tested without the GIL, so a free-threaded Python is asked to turn it on.
+#[pymodule(gil_used = true)]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     aggregate::register(module)?;

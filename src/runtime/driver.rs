@@ -108,12 +108,6 @@ impl Driver {
         Ok(Self { job, feeds, others, bad_rows, now, forced, turns: 0, finished, broken: false })
     }
 
-    /// The columns of feed number `feed`, once they are known.
-    pub fn feed_schema(&self, feed: usize) -> Option<SchemaRef> {
-        let leaf = self.job.pipeline.leaves[self.feeds[feed]?];
-        self.job.pipeline.parts[leaf].shape.get().map(|shape| shape.schema.clone())
-    }
-
     /// The columns of the results, once they are known.
     pub fn schema(&self) -> Option<SchemaRef> {
         self.job.schema()
