@@ -6,9 +6,11 @@ use arrow_array::RecordBatch;
 use arrow_select::concat::concat_batches;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use pyo3::{PyTraverseError, PyVisit};
 use pyo3_arrow::PySchema;
 
 use super::burst::{Burst, Reporter, Standing};
+use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::sources;
 use super::table::PyTable;
@@ -43,7 +45,7 @@ impl Input {
             converter.batch(RecordBatch::new_empty(whole.into_inner()))?;
         }
         let source = Arc::new(Feed { name, schema: converter.schema() });
-        Ok(Self { plan: Py::new(py, PyPlan(Plan::source(source.clone())?))?, source, converter })
+        Ok(Self { plan: Py::new(py, PyPlan::from(Plan::source(source.clone())?))?, source, converter })
     }
 }
 
@@ -53,6 +55,7 @@ struct PyDriver {
     driver: Mutex<Driver>,
     inputs: Vec<Py<Input>>,
     reporter: Reporter,
+    keeper: Keeper,
 }
 
 impl PyDriver {
@@ -68,6 +71,10 @@ impl PyDriver {
 
 #[pymethods]
 impl PyDriver {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.keeper.traverse(visit)
+    }
+
     /// A snapshot holds the driver's states, then one for each input.
     #[new]
     fn new(
@@ -85,7 +92,7 @@ impl PyDriver {
         }
         let feeds: Vec<_> = inputs.iter().map(|input| input.borrow(py).source.clone()).collect();
         let driver = Mutex::new(Driver::new(&plan.0, &feeds, skips_bad_rows, saved)?);
-        Ok(Self { driver, inputs, reporter: Reporter::new(&plan.0) })
+        Ok(Self { driver, inputs, reporter: Reporter::new(&plan.0), keeper: plan.1.clone() })
     }
 
     fn push(&mut self, py: Python, input: usize, rows: &Bound<PyAny>) -> Result<Burst> {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::grouping::PyGrouping;
+use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::error::Result;
@@ -18,7 +20,7 @@ struct PyLags(Lags);
 impl PyLags {
     #[staticmethod]
     fn plan(plan: &PyPlan) -> Result<PyPlan> {
-        Lags::plan(&plan.0).map(PyPlan)
+        Ok(PyPlan(Lags::plan(&plan.0)?, plan.1.clone()))
     }
 
     #[new]
@@ -46,10 +48,14 @@ impl PyLags {
 }
 
 #[pyclass(name = "Trace", module = "ebbtide._core", frozen)]
-struct PyTrace(Trace);
+struct PyTrace(Trace, Keeper);
 
 #[pymethods]
 impl PyTrace {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.traverse(visit)
+    }
+
     #[classattr]
     const ARRIVAL: &str = Trace::ARRIVAL;
     #[classattr]
@@ -57,12 +63,12 @@ impl PyTrace {
 
     #[new]
     fn new(grouping: &PyGrouping) -> Result<Self> {
-        Trace::new(&grouping.input, &grouping.step).map(Self)
+        Ok(Self(Trace::new(&grouping.input, &grouping.step)?, grouping.keeper.clone()))
     }
 
     #[getter]
     fn plan(&self) -> PyPlan {
-        PyPlan(self.0.plan.clone())
+        PyPlan(self.0.plan.clone(), self.1.clone())
     }
 
     #[getter]

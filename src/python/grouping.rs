@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::aggregate::PyAggregate;
+use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::user;
 use crate::aggregate::Call;
@@ -23,35 +25,45 @@ use crate::window::Alignment;
 pub struct PyGrouping {
     pub input: Plan,
     pub step: WindowStep,
+    pub keeper: Keeper,
 }
 
 impl PyGrouping {
-    pub fn new(input: &Plan, keys: Vec<String>) -> Result<Self> {
+    pub fn new(PyPlan(input, keeper): &PyPlan, keys: Vec<String>) -> Result<Self> {
         if let Some(shape) = input.shape() {
             keys.iter().try_for_each(|key| find_column(&shape.schema, key).map(drop))?;
         }
         let keys = keys.into_iter().map(|key| (key.clone(), Expr::column(key))).collect();
         let step = WindowStep::new(keys, Assigner::Running, WindowFunction::Aggregates(Vec::new()));
-        Ok(Self { input: input.clone(), step })
+        Ok(Self { input: input.clone(), step, keeper: keeper.clone() })
     }
 
     /// A copy with `change` made, if its options can go together.
-    pub fn with(&self, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
+    fn with(&self, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
+        self.with_kept(&Keeper::default(), change)
+    }
+
+    /// As `with`, for a change that brings in what `more` keeps.
+    fn with_kept(&self, more: &Keeper, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
         let mut step = self.step.clone();
         change(&mut step);
         step.check_options()?;
-        Ok(Self { input: self.input.clone(), step })
+        Ok(Self { input: self.input.clone(), step, keeper: Keeper::of([&self.keeper, more]) })
     }
 
-    pub fn finish(&self, function: WindowFunction) -> Result<PyPlan> {
-        self.input.then(WindowStep { function, ..self.step.clone() }).map(PyPlan)
+    fn finish(&self, function: WindowFunction, keeper: Keeper) -> Result<PyPlan> {
+        Ok(PyPlan(self.input.then(WindowStep { function, ..self.step.clone() })?, keeper))
     }
 }
 
 #[pymethods]
 impl PyGrouping {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.keeper.traverse(visit)
+    }
+
     fn window(&self, assigner: &PyAssigner) -> Result<Self> {
-        self.with(|step| step.assigner = assigner.0.clone())
+        self.with_kept(&assigner.1, |step| step.assigner = assigner.0.clone())
     }
 
     fn count_window(&self, size: u64, every: Option<u64>, partial: bool) -> Result<Self> {
@@ -63,23 +75,28 @@ impl PyGrouping {
     }
 
     fn on_late(&self, function: &Bound<PyAny>) -> Result<Self> {
-        let on_late = user::on_late(function)?;
-        self.with(|step| step.on_late = Some(on_late))
+        let mut keeper = Keeper::default();
+        let on_late = user::on_late(function, &mut keeper)?;
+        self.with_kept(&keeper, |step| step.on_late = Some(on_late))
     }
 
     fn trigger(&self, trigger: &Bound<PyAny>) -> Result<Self> {
-        let trigger = user::trigger_of(trigger)?;
-        self.with(|step| step.trigger = Some(trigger))
+        let mut keeper = Keeper::default();
+        let trigger = user::trigger_of(trigger, &mut keeper)?;
+        self.with_kept(&keeper, |step| step.trigger = Some(trigger))
     }
 
     fn evictor(&self, evictor: &Bound<PyAny>) -> Result<Self> {
-        let evictor = user::evictor_of(evictor)?;
-        self.with(|step| step.evictor = Some(evictor))
+        let mut keeper = Keeper::default();
+        let evictor = user::evictor_of(evictor, &mut keeper)?;
+        self.with_kept(&keeper, |step| step.evictor = Some(evictor))
     }
 
     /// `method` is `reduce`, `aggregate`, `apply` or `process`.
     fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<PyPlan> {
-        self.finish(WindowFunction::User(Arc::new(user::PyFunction::new(method, function, schema)?)))
+        let mut keeper = self.keeper.clone();
+        let function = user::PyFunction::new(method, function, schema, &mut keeper)?;
+        self.finish(WindowFunction::User(Arc::new(function)), keeper)
     }
 
     fn fill_empty(&self) -> Result<Self> {
@@ -96,7 +113,10 @@ impl PyGrouping {
             (_, Ok(text)) => parse_aggregate(&name, text),
             _ => bail!(Plan, "{name}= takes an aggregate such as et.sum(\"money\") or \"SUM(money)\", got {value:?}"),
         };
-        self.finish(WindowFunction::Aggregates(named.into_iter().map(call).collect::<Result<_>>()?))
+        self.finish(
+            WindowFunction::Aggregates(named.into_iter().map(call).collect::<Result<_>>()?),
+            self.keeper.clone(),
+        )
     }
 
     fn explain(&self) -> String {
@@ -105,16 +125,20 @@ impl PyGrouping {
 }
 
 #[pyclass(name = "Assigner", module = "ebbtide._core", frozen)]
-pub struct PyAssigner(pub Assigner);
+pub struct PyAssigner(Assigner, Keeper);
 
 impl PyAssigner {
     fn checked(assigner: Assigner) -> Result<Self> {
-        assigner.check().map(|()| Self(assigner))
+        assigner.check().map(|()| Self(assigner, Keeper::default()))
     }
 }
 
 #[pymethods]
 impl PyAssigner {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.traverse(visit)
+    }
+
     #[staticmethod]
     fn tumbling(size: Span, offset: Span) -> Result<Self> {
         Self::checked(Assigner::Aligned(Alignment::Tumbling { size, offset }))
@@ -132,16 +156,16 @@ impl PyAssigner {
 
     #[staticmethod]
     fn session(gap: &Bound<PyAny>) -> Result<Self> {
-        Self::checked(if gap.is_callable() {
-            Assigner::SessionBy(user::gaps(gap)?)
-        } else {
-            Assigner::Session(gap.extract()?)
-        })
+        if !gap.is_callable() {
+            return Self::checked(Assigner::Session(gap.extract()?));
+        }
+        let mut keeper = Keeper::default();
+        Ok(Self(Assigner::SessionBy(user::gaps(gap, &mut keeper)?), keeper))
     }
 
     #[staticmethod]
     fn global_window() -> Self {
-        Self(Assigner::Global)
+        Self(Assigner::Global, Keeper::default())
     }
 
     fn __repr__(&self) -> String {

@@ -66,7 +66,7 @@ impl Drop for Subscription {
 #[pyfunction]
 fn read_kafka(connect: Py<PyAny>, name: String, description: String, text: &Text, bounded: bool) -> Result<PyPlan> {
     let (client, options) = (Box::new(Connect(connect)), text.0.clone().into());
-    Plan::source(Arc::new(Topic { name, description, client, options, bounded })).map(PyPlan)
+    Plan::source(Arc::new(Topic { name, description, client, options, bounded })).map(PyPlan::from)
 }
 
 /// Calls `produce(topic, row as JSON, key as text)` for each row, and `wait()` while the client's queue is full.

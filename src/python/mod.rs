@@ -9,6 +9,7 @@ mod errors;
 mod explore;
 mod grouping;
 mod kafka;
+mod keeper;
 mod plan;
 mod run;
 mod sinks;

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::grouping::PyGrouping;
+use super::keeper::Keeper;
 use super::table::PyTable;
 use super::user::{BatchStep, RowStep};
 use crate::error::Result;
@@ -15,16 +17,32 @@ use crate::sql::parse_expr;
 use crate::time::{Span, TimeReading, parse_unit};
 
 #[pyclass(name = "Plan", module = "ebbtide._core", frozen)]
-pub struct PyPlan(pub Plan);
+pub struct PyPlan(pub Plan, pub Keeper);
+
+/// For a plan that has none of the user's objects.
+impl From<Plan> for PyPlan {
+    fn from(plan: Plan) -> Self {
+        Self(plan, Keeper::default())
+    }
+}
 
 impl PyPlan {
     pub fn then(&self, step: impl Step) -> Result<Self> {
-        self.0.then(step).map(Self)
+        self.then_keeping(|_| Ok(step))
+    }
+
+    fn then_keeping<S: Step>(&self, step: impl FnOnce(&mut Keeper) -> Result<S>) -> Result<Self> {
+        let mut keeper = self.1.clone();
+        Ok(Self(self.0.then(step(&mut keeper)?)?, keeper))
     }
 }
 
 #[pymethods]
 impl PyPlan {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.traverse(visit)
+    }
+
     #[expect(clippy::too_many_arguments, reason = "they are the keywords of the Python method")]
     fn with_event_time(
         &self,
@@ -65,20 +83,21 @@ impl PyPlan {
 
     /// `method` is `map`, `flat_map`, `filter` or `key_by`.
     fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<Self> {
-        self.then(RowStep::new(method, function, schema)?)
+        self.then_keeping(|keeper| RowStep::new(method, function, schema, keeper))
     }
 
     fn map_batches(&self, function: &Bound<PyAny>) -> Result<Self> {
-        self.then(BatchStep::new(function)?)
+        self.then_keeping(|keeper| BatchStep::new(function, keeper))
     }
 
     fn union(&self, others: Vec<PyRef<Self>>) -> Result<Self> {
-        let inputs = [&self.0].into_iter().chain(others.iter().map(|other| &other.0));
-        Plan::step(Arc::new(Union), inputs.cloned().collect()).map(Self)
+        let inputs = [self].into_iter().chain(others.iter().map(|other| &**other));
+        let plan = Plan::step(Arc::new(Union), inputs.clone().map(|input| input.0.clone()).collect())?;
+        Ok(Self(plan, Keeper::of(inputs.map(|input| &input.1))))
     }
 
     fn key_by(&self, columns: Vec<String>) -> Result<PyGrouping> {
-        PyGrouping::new(&self.0, columns)
+        PyGrouping::new(self, columns)
     }
 
     /// A table with no rows, if the columns are known.

@@ -4,9 +4,11 @@ use std::sync::{Mutex, PoisonError};
 
 use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::burst::{Burst, Reporter, Standing, counts};
 use super::checkpoint::PyCheckpointer;
+use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::bail;
@@ -18,6 +20,7 @@ pub struct PyRun {
     /// `None` once closed. The mutex is never locked: it lets Python hand the run from thread to thread.
     run: Mutex<Option<Run>>,
     reporter: Reporter,
+    keeper: Keeper,
     options: Options,
     counts: Counts,
     schema: Option<SchemaRef>,
@@ -52,6 +55,10 @@ impl PyRun {
 
 #[pymethods]
 impl PyRun {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.keeper.traverse(visit)
+    }
+
     #[new]
     #[pyo3(signature = (plan, threads, skips_bad_rows, collecting, checkpointer=None))]
     fn new(
@@ -68,7 +75,8 @@ impl PyRun {
             None => Run::new(&plan.0, options.clone()),
         })?;
         let (counts, schema, live) = (run.counts(), run.schema(), run.is_live());
-        Ok(Self { run: Mutex::new(Some(run)), reporter: Reporter::new(&plan.0), options, counts, schema, live })
+        let (reporter, keeper) = (Reporter::new(&plan.0), plan.1.clone());
+        Ok(Self { run: Mutex::new(Some(run)), reporter, keeper, options, counts, schema, live })
     }
 
     /// `None` once the input has ended.

@@ -14,6 +14,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::flow::{Origin, State};
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, lost_since_checkpoint};
+use crate::python::keeper::{Keeper, Lent};
 use crate::python::values::{Typing, snapshot};
 
 const NAME: &str = "the iterator";
@@ -21,7 +22,7 @@ const NAME: &str = "the iterator";
 const BATCH_ROWS: usize = 8192;
 
 pub struct Iterable {
-    object: Py<PyAny>,
+    object: Lent,
     typing: Typing,
     schema: Option<SchemaRef>,
     /// For an object that can be read only once, whether it has been.
@@ -29,7 +30,7 @@ pub struct Iterable {
 }
 
 impl Iterable {
-    pub fn new(object: &Bound<PyAny>, typing: Typing) -> Result<Self> {
+    pub fn new(object: &Bound<PyAny>, typing: Typing, keeper: &mut Keeper) -> Result<Self> {
         let schema = match (is_arrow(object)?, package(object)?.as_str()) {
             (true, "duckdb") => Some(arrow::batches(&object.call_method1("limit", (0,))?)?.schema()),
             (true, "pyarrow") => Some(object.getattr("schema")?.extract::<pyo3_arrow::PySchema>()?.into_inner()),
@@ -37,7 +38,7 @@ impl Iterable {
         };
         let schema = schema.map(|schema| retyped(nullable(&schema), &typing)).transpose()?;
         let spent = object.hasattr("__next__")?.then(AtomicBool::default);
-        Ok(Self { object: object.clone().unbind(), typing, schema, spent })
+        Ok(Self { object: keeper.lend(object)?, typing, schema, spent })
     }
 }
 
@@ -68,7 +69,7 @@ impl Source for Iterable {
         let mut feed = Feed::new(NAME, Typing { needs: Some(request.needs.clone()), ..self.typing.clone() });
         request.position.map(|position| feed.restore(position)).transpose()?;
         let items = Python::attach(|py| -> Result<_> {
-            let object = self.object.bind(py);
+            let object = &self.object.get(py)?;
             Ok(if is_arrow(object)? {
                 Items::Arrow(arrow::batches(object)?)
             } else {

@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use crate::error::Result;
 use crate::flow::{BadRow, Origin, State};
 use crate::io::cell::schema_of;
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, Table};
+use crate::python::keeper::{Keeper, Lent};
 use crate::python::values::{RowReader, Typing};
 
 const NAME: &str = "the list";
 
 /// Rows whose types, or which of them are bad, depend on how a job uses them. Each run converts them afresh.
 pub struct List {
-    rows: Vec<Py<PyAny>>,
+    /// A tuple.
+    rows: Lent,
     typing: Typing,
     /// The rows as they read with nothing known of the job.
     guess: Table,
@@ -25,7 +28,7 @@ pub struct List {
 
 impl List {
     /// A plain table, unless the rows are untidy.
-    pub fn source(rows: &[Bound<PyAny>], typing: Typing) -> Result<Arc<dyn Source>> {
+    pub fn source(rows: &[Bound<PyAny>], typing: Typing, keeper: &mut Keeper) -> Result<Arc<dyn Source>> {
         let typing = Typing { complete: true, ..typing };
         let mut reader = RowReader::new(NAME, typing.clone());
         let Decoded { batch, rejected, .. } = reader.read(rows)?;
@@ -38,7 +41,7 @@ impl List {
         if rejected.is_empty() && !reader.is_mixed() && batch.num_columns() > 0 {
             return Ok(Arc::new(Table::new(schema, [batch])));
         }
-        let rows = rows.iter().map(|row| row.clone().unbind()).collect();
+        let rows = Python::attach(|py| keeper.lend(PyTuple::new(py, rows)?.as_any()))?;
         Ok(Arc::new(Self { rows, typing, guess: Table::new(schema, []), schema: reader.schema() }))
     }
 }
@@ -63,7 +66,7 @@ impl Source for List {
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         let mut reader = RowReader::new(NAME, Typing { needs: Some(request.needs.clone()), ..self.typing.clone() });
         let Decoded { batch, origin, rejected } =
-            Python::attach(|py| reader.read(&self.rows.iter().map(|row| row.bind(py).clone()).collect::<Vec<_>>()))?;
+            Python::attach(|py| reader.read(&self.rows.get(py)?.extract::<Vec<_>>()?))?;
         let kept = batch.num_rows();
         let table = Table::new(batch.schema(), [batch]).open(request)?;
         let only_bad = kept == 0 && !rejected.is_empty() && request.position.is_none();

@@ -15,6 +15,7 @@ use self::data::Data;
 pub use self::feed::Feed;
 use self::iterator::Iterable;
 use self::list::List;
+use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::values::{Typing, declared};
 use crate::error::Result;
@@ -26,12 +27,13 @@ use crate::plan::Plan;
 #[pyo3(signature = (data, names=None, schema=None))]
 fn stream(data: &Bound<PyAny>, names: Option<Vec<String>>, schema: Option<&Bound<PyAny>>) -> Result<PyPlan> {
     let typing = Typing { names, declared: declared(schema)?, ..Typing::default() };
+    let mut keeper = Keeper::default();
     let source: Arc<dyn Source> = match Data::of(data, &typing)? {
         Data::Batches(schema, batches) => Arc::new(Table::new(schema, batches)),
-        Data::Rows(rows, names) => List::source(&rows, Typing { names, ..typing })?,
-        Data::Lazy(object) => Arc::new(Iterable::new(&object, typing)?),
+        Data::Rows(rows, names) => List::source(&rows, Typing { names, ..typing }, &mut keeper)?,
+        Data::Lazy(object) => Arc::new(Iterable::new(&object, typing, &mut keeper)?),
     };
-    Plan::source(source).map(PyPlan)
+    Ok(PyPlan(Plan::source(source)?, keeper))
 }
 
 /// The options that every source of text takes.
@@ -59,7 +61,7 @@ impl Text {
 }
 
 fn plan(py: Python, source: impl Source) -> Result<PyPlan> {
-    py.detach(|| Plan::source(Arc::new(source))).map(PyPlan)
+    py.detach(|| Plan::source(Arc::new(source))).map(PyPlan::from)
 }
 
 #[pyfunction]

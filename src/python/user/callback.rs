@@ -7,25 +7,26 @@ use pyo3::types::PyBytes;
 
 use crate::bail;
 use crate::error::{Error, Result};
+use crate::python::keeper::{Keeper, Lent};
 
 pub struct Callback {
-    function: Py<PyAny>,
+    function: Lent,
     /// The same in every run, so that a checkpoint recognises it.
     pub name: String,
 }
 
 impl Callback {
     /// `taker` is the call that was given `function`, for messages.
-    pub fn new(function: &Bound<PyAny>, taker: &str) -> Result<Self> {
+    pub fn new(function: &Bound<PyAny>, taker: &str, keeper: &mut Keeper) -> Result<Self> {
         if !function.is_callable() {
             bail!(Plan, "{taker} takes a function, got {function:?}");
         }
-        Ok(Self { function: function.clone().unbind(), name: name_of(function)? })
+        Ok(Self { function: keeper.lend(function)?, name: name_of(function)? })
     }
 
     #[inline]
     pub fn call<'py>(&self, py: Python<'py>, arguments: impl PyCallArgs<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.function.bind(py).call1(arguments)
+        self.function.get(py)?.call1(arguments)
     }
 }
 

@@ -9,6 +9,7 @@ use super::callback::{Callback, name_of};
 use super::rows::{Layout, Record, values_of};
 use crate::bail;
 use crate::error::Result;
+use crate::python::keeper::Keeper;
 
 pub enum Function {
     Reduce(Callback),
@@ -18,10 +19,9 @@ pub enum Function {
 }
 
 impl Function {
-    pub fn new(kind: &str, object: &Bound<PyAny>) -> Result<Self> {
-        let whole = || Callback::new(object, kind);
-        let optional = |name| object.getattr_opt(name)?.map(|method| Callback::new(&method, kind)).transpose();
-        let method = |name| match optional(name)? {
+    pub fn new(kind: &str, object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Self> {
+        let mut callback = |function: &Bound<PyAny>| Callback::new(function, kind, keeper);
+        let method = |name| match object.getattr_opt(name)? {
             Some(method) => Ok(method),
             None => bail!(
                 Plan,
@@ -30,18 +30,18 @@ impl Function {
             ),
         };
         Ok(match kind {
-            "reduce" => Self::Reduce(whole()?),
-            "apply" => Self::Apply(whole()?),
-            "process" => Self::Process(whole()?),
+            "reduce" => Self::Reduce(callback(object)?),
+            "apply" => Self::Apply(callback(object)?),
+            "process" => Self::Process(callback(object)?),
             _ if object.is_instance_of::<PyType>() => {
                 bail!(Plan, "aggregate takes an instance, not a class: write {}()", name_of(object)?)
             }
             _ => Self::Aggregate {
                 name: name_of(object)?,
-                create: method("create")?,
-                add: method("add")?,
-                merge: optional("merge")?,
-                result: method("result")?,
+                create: callback(&method("create")?)?,
+                add: callback(&method("add")?)?,
+                merge: object.getattr_opt("merge")?.as_ref().map(&mut callback).transpose()?,
+                result: callback(&method("result")?)?,
             },
         })
     }

@@ -10,10 +10,11 @@ use super::rows::each_row;
 use crate::bail;
 use crate::error::Result;
 use crate::operator::window::{Gaps, LateRows};
+use crate::python::keeper::Keeper;
 use crate::time::{Span, TimeBase};
 
-pub fn gaps(function: &Bound<PyAny>) -> Result<Arc<dyn Gaps>> {
-    Ok(Arc::new(Callback::new(function, "session")?))
+pub fn gaps(function: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Arc<dyn Gaps>> {
+    Ok(Arc::new(Callback::new(function, "session", keeper)?))
 }
 
 impl Gaps for Callback {
@@ -43,8 +44,8 @@ impl Gaps for Callback {
     }
 }
 
-pub fn on_late(function: &Bound<PyAny>) -> Result<LateRows> {
-    let function = Callback::new(function, "on_late")?;
+pub fn on_late(function: &Bound<PyAny>, keeper: &mut Keeper) -> Result<LateRows> {
+    let function = Callback::new(function, "on_late", keeper)?;
     Ok(Arc::new(move |rows| {
         Python::attach(|py| each_row(py, rows, |_, row| Ok(function.call(py, (row,)).map(drop)?)))
     }))

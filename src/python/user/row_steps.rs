@@ -16,6 +16,7 @@ use crate::flow::{Chunk, Needs, Shape, State, batch_of};
 use crate::io::cell::Declared;
 use crate::operator::{Operator, Turn, in_order};
 use crate::plan::{self, Step};
+use crate::python::keeper::Keeper;
 use crate::python::values::declared;
 
 const KEY: &str = "key";
@@ -41,7 +42,12 @@ pub struct RowStep {
 }
 
 impl RowStep {
-    pub fn new(method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<Self> {
+    pub fn new(
+        method: &str,
+        function: &Bound<PyAny>,
+        schema: Option<&Bound<PyAny>>,
+        keeper: &mut Keeper,
+    ) -> Result<Self> {
         let kind = match method {
             "map" => Kind::Map,
             "flat_map" => Kind::FlatMap,
@@ -51,7 +57,13 @@ impl RowStep {
         let declared = declared(schema)?;
         let is_whole = schema.map(|schema| schema.hasattr("__arrow_c_schema__")).transpose()? == Some(true);
         let schema = is_whole.then(|| declared.schema());
-        Ok(Self { kind, method: method.into(), function: Callback::new(function, method)?.into(), declared, schema })
+        Ok(Self {
+            kind,
+            method: method.into(),
+            function: Callback::new(function, method, keeper)?.into(),
+            declared,
+            schema,
+        })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 
 use super::callback::Callback;
 use super::evictor::PyEvictor;
@@ -11,34 +12,40 @@ use crate::bail;
 use crate::error::Result;
 use crate::operator::window::contents::Evictor;
 use crate::operator::window::{CountEvictor, TimeEvictor};
+use crate::python::keeper::Keeper;
 use crate::time::Span;
 use crate::window::Trigger;
 
 /// A built-in trigger.
 #[pyclass(module = "ebbtide._core", frozen)]
-pub struct TriggerRule(Trigger);
+pub struct TriggerRule(Trigger, Keeper);
 
 #[pymethods]
 impl TriggerRule {
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        self.1.traverse(visit)
+    }
+
     #[staticmethod]
     fn count(n: &Bound<PyAny>) -> Result<Self> {
-        Ok(Self(Trigger::Count(rows(n, "a trigger")?)))
+        Ok(Self(Trigger::Count(rows(n, "a trigger")?), Keeper::default()))
     }
 
     #[staticmethod]
     fn continuous(interval: Span) -> Result<Self> {
-        Ok(Self(Trigger::Continuous(positive(interval, "a trigger's interval")?)))
+        Ok(Self(Trigger::Continuous(positive(interval, "a trigger's interval")?), Keeper::default()))
     }
 
     #[staticmethod]
     fn processing_time(interval: Span) -> Result<Self> {
-        Ok(Self(Trigger::ProcessingTime(positive(interval, "a trigger's interval")?)))
+        Ok(Self(Trigger::ProcessingTime(positive(interval, "a trigger's interval")?), Keeper::default()))
     }
 
     #[staticmethod]
     fn purging(trigger: &Bound<PyAny>) -> Result<Self> {
-        let trigger = trigger_of(trigger)?;
-        Ok(Self(if trigger.purges() { trigger } else { Trigger::Purging(trigger.into()) }))
+        let mut keeper = Keeper::default();
+        let trigger = trigger_of(trigger, &mut keeper)?;
+        Ok(Self(if trigger.purges() { trigger } else { Trigger::Purging(trigger.into()) }, keeper))
     }
 
     fn __repr__(&self) -> String {
@@ -67,20 +74,21 @@ impl EvictorRule {
     }
 }
 
-pub fn trigger_of(object: &Bound<PyAny>) -> Result<Trigger> {
+pub fn trigger_of(object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Trigger> {
     if let Ok(rule) = object.cast::<TriggerRule>() {
+        *keeper = Keeper::of([&*keeper, &rule.get().1]);
         Ok(rule.get().0.clone())
     } else if object.is_instance(&object.py().import("ebbtide.triggers")?.getattr("Trigger")?)? {
-        Ok(Trigger::Custom(Arc::new(PyTrigger::new(object)?)))
+        Ok(Trigger::Custom(Arc::new(PyTrigger::new(object, keeper)?)))
     } else {
         bail!(Plan, "a trigger comes from et.triggers, or is an instance of a subclass of et.Trigger, got {object:?}")
     }
 }
 
-pub fn evictor_of(object: &Bound<PyAny>) -> Result<Arc<dyn Evictor>> {
+pub fn evictor_of(object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Arc<dyn Evictor>> {
     match object.cast::<EvictorRule>() {
         Ok(rule) => Ok(rule.get().0.clone()),
-        Err(_) if object.is_callable() => Ok(Arc::new(PyEvictor(Callback::new(object, "evictor")?.into()))),
+        Err(_) if object.is_callable() => Ok(Arc::new(PyEvictor(Callback::new(object, "evictor", keeper)?.into()))),
         Err(_) => bail!(Plan, "an evictor comes from et.evictors, or is a function (rows, window), got {object:?}"),
     }
 }

@@ -13,6 +13,7 @@ use super::rows::{Cursor, Layout};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::Chunk;
+use crate::python::keeper::Keeper;
 use crate::time::{DAWN, END, TimeBase};
 use crate::window::{CustomTrigger, Domain, Judge, Moment, Verdict, Window};
 
@@ -30,8 +31,8 @@ struct Methods {
 }
 
 impl PyTrigger {
-    pub fn new(trigger: &Bound<PyAny>) -> Result<Self> {
-        let method = |name| Callback::new(&trigger.getattr(name)?, "a trigger");
+    pub fn new(trigger: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Self> {
+        let mut method = |name| Callback::new(&trigger.getattr(name)?, "a trigger", keeper);
         let module = trigger.py().import("ebbtide.triggers")?;
         let (choices, base) = (module.getattr("Verdict")?, module.getattr("Trigger")?);
         let verdicts = [
