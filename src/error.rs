@@ -68,5 +68,8 @@ pub fn nearest<'a>(name: &str, choices: impl IntoIterator<Item = &'a str>) -> Op
     let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(&name, &choice.to_lowercase()), choice));
     // The score is harsh on two letters swapped in a short name.
     let is_one_slip = |choice: &str| name.len() > 2 && strsim::osa_distance(&name, &choice.to_lowercase()) == 1;
-    scored.filter(|(score, choice)| *score > 0.75 || is_one_slip(choice)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+    scored
+        .filter(|(score, choice)| *score > 0.75 || is_one_slip(choice))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, choice)| choice)
 }

@@ -128,6 +128,9 @@ class Standing:
     to_go: str | None
     held_back_by: str | None
     inputs: int
+    by_clock: bool
+    by_rows: bool
+    trigger: str | None
 
 @final
 class Run:
@@ -188,6 +191,7 @@ class Lags:
 class Trace:
     ARRIVAL: str
     TIME: str
+    WATERMARK: str
     plan: Plan
     rows: int
     def __new__(cls, grouping: Grouping) -> Trace: ...

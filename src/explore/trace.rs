@@ -19,7 +19,8 @@ use crate::time::{DAWN, END, TimeBase};
 const MOST_SAMPLED: usize = 4_000;
 
 /// A job that gives a window step's windows, each with `opened`, the arrival number of its first row. Its late rows
-/// have the columns [`ARRIVAL`](Self::ARRIVAL) and [`TIME`](Self::TIME). Running it also fills the sample.
+/// have the columns [`ARRIVAL`](Self::ARRIVAL), [`TIME`](Self::TIME) and [`WATERMARK`](Self::WATERMARK). Running it
+/// also fills the sample.
 pub struct Trace {
     pub plan: Plan,
     sample: Shared,
@@ -40,6 +41,7 @@ struct Sample {
 impl Trace {
     pub const ARRIVAL: &str = "timeline.arrival";
     pub const TIME: &str = "timeline.time";
+    pub const WATERMARK: &str = "timeline.watermark";
 
     pub fn new(input: &Plan, window: &WindowStep) -> Result<Self> {
         check_bounded(input, "timeline()")?;
@@ -96,7 +98,7 @@ impl Sample {
     }
 }
 
-/// The step that adds the two columns.
+/// The step that adds the three columns.
 struct Number {
     sample: Shared,
     needs_all: bool,
@@ -109,8 +111,8 @@ impl Step for Number {
 
     fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
         let (mut stages, input, base) = timed(&inputs[0], None)?;
-        let added =
-            [Field::new(Trace::ARRIVAL, DataType::Int64, true), Field::new(Trace::TIME, base.data_type(), true)];
+        let time = |name| Field::new(name, base.data_type(), true);
+        let added = [Field::new(Trace::ARRIVAL, DataType::Int64, true), time(Trace::TIME), time(Trace::WATERMARK)];
         let fields: Vec<_> = input.schema.fields().iter().cloned().chain(added.map(Arc::new)).collect();
         let schema = Arc::new(Schema::new(fields));
         *self.sample.lock() = Sample::new(base);
@@ -143,7 +145,8 @@ impl Operator for Numbering {
         let arrivals = Int64Array::from_iter_values((1..=chunk.len()).map(|row| (sample.seen + row) as i64));
         sample.add(&chunk);
         let mut columns = chunk.batch.columns().to_vec();
-        columns.extend([Arc::new(arrivals), sample.base.array(chunk.times.clone())]);
+        let marks: Vec<_> = (0..chunk.len()).map(|row| chunk.marks.at(row)).collect();
+        columns.extend([Arc::new(arrivals), sample.base.array(chunk.times.clone()), sample.base.array(marks)]);
         Ok(vec![Chunk { batch: batch_of(self.schema.clone(), columns, chunk.len())?, ..chunk }])
     }
 

@@ -10,10 +10,10 @@ use super::arithmetic::{self, Operator, of_float, of_floats};
 use super::cast::{cast, convert};
 use super::compare::{self, Comparison, compare};
 use super::date_format::date_format;
-use super::logic;
 use super::rounding::Rounding;
 use super::temporal::{self, constant_text, extract};
 use super::text::{self, put, to_count, to_text};
+use super::{logic, nested};
 use crate::bail;
 use crate::error::{Result, nearest};
 
@@ -142,6 +142,7 @@ static FUNCTIONS: &[Function] = &[
     any("CASE", 3..=MANY, logic::case),
     any("IF", 3..=3, logic::case),
     any("ROW", 1..=MANY, logic::row),
+    any(".", 2..=2, nested::field),
     any("CAST", 2..=2, |a| cast(a, false)),
     any("TRY_CAST", 2..=2, |a| cast(a, true)),
     any("LIKE", 2..=3, text::like),

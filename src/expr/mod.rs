@@ -10,6 +10,7 @@ mod compare;
 mod date_format;
 mod decimal;
 mod logic;
+mod nested;
 mod rounding;
 mod temporal;
 mod text;

@@ -8,6 +8,7 @@ use arrow_schema::{DataType, Schema};
 
 use super::catalog::{Function, Operands};
 use super::{Typed, type_name};
+use crate::bail;
 use crate::error::Result;
 use crate::flow::{Needs, Usage, find_column};
 
@@ -87,6 +88,9 @@ impl Expr {
         let typed = match self {
             Self::Column(name) => return Ok(Typed::column(schema, find_column(schema, name)?)),
             Self::Literal(value) => Typed::constant(value.clone()),
+            Self::Call(function, _) if function.name == "." && schema.index_of(&self.to_string()).is_ok() => {
+                bail!(Plan, "a name with a dot in it needs backticks: `{self}`")
+            }
             Self::Call(function, arguments) => {
                 function.bind(arguments.iter().map(|argument| argument.bind(schema)).collect::<Result<_>>()?)?
             }
@@ -113,9 +117,12 @@ impl fmt::Display for Expr {
                 (name @ ("CAST" | "TRY_CAST"), [value, Self::Literal(to)]) => {
                     write!(f, "{name}({value} AS {})", type_name(to.data_type()))
                 }
+                (".", [object, Self::Literal(name)]) => {
+                    write!(f, "{object}.{}", Self::column(array_value_to_string(name, 0).unwrap_or_default()))
+                }
                 (name, [_, _, ..]) if function.is_infix() => {
                     let operands = arguments.iter().map(|operand| match operand {
-                        Self::Call(inner, _) if inner.is_infix() => format!("({operand})"),
+                        Self::Call(inner, _) if inner.is_infix() && inner.name != "." => format!("({operand})"),
                         _ => operand.to_string(),
                     });
                     f.write_str(&operands.collect::<Vec<_>>().join(&format!(" {} ", name.trim_end_matches('.'))))

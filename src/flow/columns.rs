@@ -12,6 +12,8 @@ pub enum Trait {
     AnyCase,
     /// The type was only inferred from text: a whole number here is not truncated by `AVG` or `/`.
     Inferred,
+    /// The column is a JSON key, so later rows may have others.
+    JsonKey,
 }
 
 impl Trait {
@@ -21,6 +23,7 @@ impl Trait {
         match self {
             Self::AnyCase => "ebbtide.any_case",
             Self::Inferred => "ebbtide.inferred",
+            Self::JsonKey => "ebbtide.json_key",
         }
     }
 
@@ -58,5 +61,12 @@ pub fn find_column(schema: &Schema, name: &str) -> Result<usize> {
     }
     let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let hint = nearest(name, names.iter().copied()).map(|near| format!(" Did you mean '{near}'?")).unwrap_or_default();
-    bail!(Plan, "there is no column '{name}'.{hint} The columns are: {}", names.join(", "))
+    let other = if name.len() > 1 && name.contains(['.', '*', '/', '+', '(']) {
+        " To use an expression here, first make it a column with with_columns."
+    } else if schema.fields().iter().any(|field| Trait::JsonKey.of(field)) {
+        " If it is a JSON key that the first rows lack, give its type in schema=."
+    } else {
+        ""
+    };
+    bail!(Plan, "there is no column '{name}'.{hint}{other} The columns are: {}", names.join(", "))
 }

@@ -10,7 +10,7 @@ use super::table::PyTable;
 use super::values::to_values;
 use crate::error::Result;
 use crate::flow::BadRow;
-use crate::plan::{EventTime, Plan};
+use crate::plan::{Assigner, EventTime, Plan, ProcessingTime, WindowStep};
 use crate::runtime::{Counts, Output, Status};
 use crate::time::{END, Span, humane};
 
@@ -67,7 +67,8 @@ impl Reporter {
             let ticks = ticks.clamp(*base.range().start(), *base.range().end());
             Ok(to_values(py, &base.array(vec![ticks]))?.pop().map(Bound::unbind))
         };
-        let to_go = to_go(&status);
+        let (to_go, nodes) = (to_go(&status), self.plan.nodes());
+        let window = nodes.iter().find_map(|(plan, _)| plan.last_step::<WindowStep>());
         Ok(Standing {
             counts: counts(status.counts),
             watermark: moment(status.watermark)?,
@@ -75,7 +76,10 @@ impl Reporter {
             open_windows: status.open_windows,
             to_go: to_go.map(|span| span.to_string()),
             held_back_by: status.held_back_by,
-            inputs: self.plan.nodes().iter().filter(|(_, inputs)| inputs.is_empty()).count(),
+            inputs: nodes.iter().filter(|(_, inputs)| inputs.is_empty()).count(),
+            by_clock: nodes.iter().any(|(plan, _)| plan.last_step::<ProcessingTime>().is_some()),
+            by_rows: window.is_some_and(|window| matches!(window.assigner, Assigner::Count { .. })),
+            trigger: window.and_then(|window| window.trigger.as_ref()).map(ToString::to_string),
         })
     }
 }
@@ -86,16 +90,20 @@ pub struct Standing {
     watermark: Option<Py<PyAny>>,
     next_window_end: Option<Py<PyAny>>,
     open_windows: usize,
-    /// How far the watermark must move for the next window to end.
+    /// How far the watermark must move for the next window to end, rounded up to a millisecond.
     to_go: Option<String>,
     held_back_by: Option<String>,
     inputs: usize,
+    /// Whether the windows go by processing time, or by a number of rows.
+    by_clock: bool,
+    by_rows: bool,
+    trigger: Option<String>,
 }
 
 fn to_go(status: &Status) -> Option<Span> {
     let ticks = i128::from(status.next_window_end?) - 1 - i128::from(status.watermark?);
     let nanos = ticks * i128::from(status.base.as_ref()?.nanos_per_tick());
-    (ticks > 0).then(|| Span::from_nanos(nanos))
+    (ticks > 0).then(|| Span::from_nanos((nanos + 999_999) / 1_000_000 * 1_000_000))
 }
 
 pub fn counts(counts: Counts) -> (u64, u64, u64, u64) {

@@ -60,6 +60,8 @@ impl PyTrace {
     const ARRIVAL: &str = Trace::ARRIVAL;
     #[classattr]
     const TIME: &str = Trace::TIME;
+    #[classattr]
+    const WATERMARK: &str = Trace::WATERMARK;
 
     #[new]
     fn new(grouping: &PyGrouping) -> Result<Self> {

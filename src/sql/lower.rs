@@ -82,6 +82,7 @@ impl<'a> Lowering<'a> {
             Plus | Minus | Multiply | Divide | StringConcat | Eq | NotEq | Lt | LtEq | Gt | GtEq => {
                 self.call(&op.to_string(), [left, right])
             }
+            BitwiseAnd | BitwiseOr => bail!(Plan, "the operator {op} is not supported; join conditions with AND or OR"),
             _ => bail!(Plan, "the operator {op} is not supported"),
         }
     }
@@ -95,7 +96,7 @@ impl<'a> Lowering<'a> {
             IsTrue(value) | IsFalse(value) => is(value, matches!(written, IsTrue(_))),
             IsNotTrue(value) | IsNotFalse(value) => negated(true, is(value, matches!(written, IsNotTrue(_)))?),
             Identifier(name) => self.column(None, name),
-            CompoundIdentifier(names) if names.len() == 2 => self.column(Some(&names[0].value), &names[1]),
+            CompoundIdentifier(names) if (2..=MAX_DEPTH).contains(&names.len()) => self.path(names),
             Value(value) => self.value(&value.value),
             Nested(inner) => self.lower(inner),
             Function(function) => self.function(function),
@@ -172,17 +173,22 @@ impl<'a> Lowering<'a> {
         if arguments.len() == 1 { Ok(truth(false)) } else { Expr::call("IN", arguments) }
     }
 
+    /// A column, which may have its table before it and the fields of nested objects after it.
+    fn path(&self, names: &[Ident]) -> Result<Expr> {
+        let first = names[0].value.as_str();
+        let is_table = |scope: &Scope| scope.columns_of(Some(first)).is_ok() || scope.find(None, first).is_err();
+        let table = self.scope.as_ref().is_some_and(is_table).then_some(first);
+        let names = &names[usize::from(table.is_some())..];
+        let field = |object, name: &Ident| Expr::call(".", vec![object, text_literal(&name.value)]);
+        names[1..].iter().try_fold(self.column(table, &names[0])?, field)
+    }
+
     fn column(&self, table: Option<&str>, name: &Ident) -> Result<Expr> {
-        match (&self.scope, table) {
-            (Some(scope), _) => {
-                scope.find(table, &name.value).map(|column| Expr::column(&column.source)).or_else(|error| {
-                    let alias = self.aliases.iter().find(|(alias, _)| table.is_none() && *alias == name.value);
-                    alias.map(|(_, value)| value.clone()).ok_or(error)
-                })
-            }
-            (None, None) => Ok(Expr::column(&name.value)),
-            (None, Some(table)) => bail!(Plan, "a name with a dot in it needs backticks: `{table}.{}`", name.value),
-        }
+        let Some(scope) = &self.scope else { return Ok(Expr::column(&name.value)) };
+        scope.find(table, &name.value).map(|column| Expr::column(&column.source)).or_else(|error| {
+            let alias = self.aliases.iter().find(|(alias, _)| table.is_none() && *alias == name.value);
+            alias.map(|(_, value)| value.clone()).ok_or(error)
+        })
     }
 
     fn value(&self, value: &Value) -> Result<Expr> {

@@ -223,12 +223,16 @@ impl fmt::Display for Span {
         }
         let mut left = nanos.unsigned_abs();
         for (length, names) in UNITS {
-            if let Length::Nanos(each) = length
-                && left >= each.unsigned_abs()
-            {
-                write!(f, "{}{}", left / each.unsigned_abs(), names[0])?;
-                left %= each.unsigned_abs();
+            let Length::Nanos(each) = length else { continue };
+            let (whole, rest) = (left / each.unsigned_abs(), left % each.unsigned_abs());
+            if whole > 0 && rest > 0 && each <= SECOND {
+                let fraction = format!("{rest:0places$}", places = each.ilog10() as usize);
+                return write!(f, "{whole}.{}{}", fraction.trim_end_matches('0'), names[0]);
             }
+            if whole > 0 {
+                write!(f, "{whole}{}", names[0])?;
+            }
+            left = rest;
         }
         Ok(())
     }

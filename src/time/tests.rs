@@ -58,7 +58,7 @@ fn ticks_are_exact_or_refused() {
 #[test]
 fn advice_is_round() {
     let advice = [0, 3_000, 8_889, 61_001, 7_260_001].map(|millis| humane(Duration::from_millis(millis)));
-    assert_eq!(advice, ["0s", "3s", "8s900ms", "1m2s", "2h2m"]);
+    assert_eq!(advice, ["0s", "3s", "8.9s", "1m2s", "2h2m"]);
 }
 
 fn utc_millis(text: &str) -> Option<i64> {

@@ -31,7 +31,7 @@ pub struct TextReader {
 impl TextReader {
     pub fn new(pieces: Box<dyn Pieces>, options: &Arc<TextOptions>, request: &Request) -> Result<Self> {
         request.position.map(|state| options.require_as_saved(state)).transpose()?;
-        let saved = request.position.map(|state| Typed::restore(state, request.needs)).transpose()?;
+        let saved = request.position.map(|state| Typed::restore(state, options, request.needs)).transpose()?;
         Ok(Self {
             pieces,
             options: options.clone(),

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow_array::RecordBatch;
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use super::{Format, TextOptions};
 use crate::bail;
 use crate::error::{Error, Result};
-use crate::flow::{Needs, State, Trait, Usage};
+use crate::flow::{Needs, State, Trait};
 use crate::io::cell::{Column, Declared, Fit, Misfit, Notation, Tally, Value};
 
 const MAX_COLUMNS: usize = 100_000;
@@ -70,7 +70,7 @@ impl Tallies {
     fn columns(
         &self,
         options: &TextOptions,
-        make: impl Fn(&Tally, &str, Option<&arrow_schema::DataType>) -> Option<Column>,
+        make: impl Fn(&Tally, &str, Option<&DataType>) -> Option<Column>,
     ) -> Result<Vec<Column>> {
         let mut all = self.clone();
         if options.format == Format::Jsonl {
@@ -96,7 +96,7 @@ impl Typed {
     /// The schema before anything is known of the job.
     pub fn guess(tallies: &Tallies, options: &TextOptions) -> Result<SchemaRef> {
         let columns = tallies.columns(options, |tally, name, declared| Some(tally.column(name, declared, None)))?;
-        Ok(Self::of(columns, true).schema)
+        Ok(Self::of(columns, true, options).schema)
     }
 
     /// With `live`, more rows follow those that were tallied.
@@ -105,18 +105,21 @@ impl Typed {
         let is_there = |name: &str| tallies.columns.iter().any(|(seen, _)| seen.to_lowercase() == name.to_lowercase());
         let complete = needs.named.keys().all(|name| is_there(name) || options.declared.of(name).is_some());
         let columns = tallies.columns(options, |tally, name, declared| {
-            let usage = needs.usage(name).or((!complete).then_some(Usage::Any))?;
+            let Some(usage) = needs.usage(name) else {
+                return (!complete).then(|| Column { name: name.into(), data_type: DataType::Utf8, fit: Fit::Loose });
+            };
             Some(match live {
                 true => tally.live_column(name, declared, usage, options.format == Format::Csv),
                 false => tally.column(name, declared, Some(usage)),
             })
         })?;
-        Ok(Self::of(columns, needs.all))
+        Ok(Self::of(columns, needs.all, options))
     }
 
-    fn of(columns: Vec<Column>, closed: bool) -> Self {
+    fn of(columns: Vec<Column>, closed: bool, options: &TextOptions) -> Self {
         let field = |column: &Column| {
             let field = Trait::AnyCase.give(Field::new(&column.name, column.data_type.clone(), true));
+            let field = if options.format == Format::Jsonl { Trait::JsonKey.give(field) } else { field };
             if column.fit == Fit::Declared { field } else { Trait::Inferred.give(field) }
         };
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
@@ -146,7 +149,7 @@ impl Typed {
     }
 
     /// The columns that [`save`](Self::save) noted, if any were known by then.
-    pub fn restore(state: &State, needs: &Needs) -> Result<Option<Self>> {
+    pub fn restore(state: &State, options: &TextOptions, needs: &Needs) -> Result<Option<Self>> {
         let Some(types) = state.table("types").first() else { return Ok(None) };
         let column = |(field, fit): (&Arc<Field>, Fit)| Column {
             name: field.name().clone(),
@@ -154,6 +157,6 @@ impl Typed {
             fit,
         };
         let columns = types.schema_ref().fields().iter().zip(state.get::<Vec<Fit>>("fits")?).map(column).collect();
-        Ok(Some(Self::of(columns, needs.all)))
+        Ok(Some(Self::of(columns, needs.all, options)))
     }
 }

@@ -40,9 +40,14 @@ impl<'py> Data<'py> {
             bail!(Plan, "stream() takes rows, not a path; use read_csv, read_jsonl or read_parquet for {data:?}");
         } else if !data.hasattr(intern!(py, "__iter__"))? || data.get_type().name()? == "LazyFrame" {
             let kind = data.get_type().name()?;
+            let remedy = match kind.to_str()? {
+                "LazyFrame" => "; pass its collect_batches(), or its collect()",
+                "function" => "; call it, and pass what it gives",
+                _ => "",
+            };
             bail!(
                 Plan,
-                "stream() takes a DataFrame, an Arrow table, a dict of columns or an iterable of rows, got {kind}"
+                "stream() takes a DataFrame, an Arrow table, a dict of columns or an iterable of rows, got {kind}{remedy}"
             );
         } else if !sized {
             return Ok(Self::Lazy(data.clone()));
