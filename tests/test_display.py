@@ -63,8 +63,8 @@ def test_plot_keeps_the_largest_keys_and_says_so():
 def test_a_thinned_line_keeps_its_peak():
     result = many(100_000, 1).window_all("1s").sum("money").collect()
     [line] = (ax := rendered(result.plot())).lines
-    assert len(line.get_ydata()) <= 2_000 < len(result)
-    assert line.get_ydata().max() == result.to_pandas()["money"].max()
+    assert len(line.get_ydata()) <= 1_000 < len(result)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == result.to_pandas()["money"].max()
     assert "thinned" in ax.get_title("right")
 
 
@@ -93,3 +93,36 @@ def test_pictures_of_next_to_nothing_still_draw(keep):
     windows = stream.key_by("uid").window("1m")
     pictures = [windows.timeline(), windows.count().collect().plot(), stream.lateness().plot()]
     assert all(rendered(ax).get_title("left") for ax in pictures)
+
+
+def test_a_long_timeline_is_drawn_against_the_watermark():
+    seconds = [*range(1_000), 900]
+    ax = et.stream({"time": seconds}).with_event_time("time", unit="s", delay="5s").window_all("1s").timeline()
+    everything, late = (points.get_offsets().round().tolist() for points in ax.collections)
+    assert ax.get_ylabel() == "seconds ahead of the watermark"
+    assert (everything[0], late) == ([1, 5], [[1_001, -94]])
+
+
+def test_plot_draws_only_the_last_firing_of_a_window():
+    timed = et.stream({"time": [1, 11, 2]}).with_event_time("time", unit="s", delay=0)
+    ax = timed.window_all("10s").allowed_lateness("1m").count().collect().plot()
+    assert (ax.lines[0].get_ydata().tolist(), ax.get_title("right")) == ([2, 1], "last firings only")
+
+
+def test_wide_letters_keep_the_columns_in_line():
+    assert repr(et.stream({"city": ["東京", "Oslo"], "n": [1, 2]}).collect()) == "city  n\n東京  1\nOslo  2"
+
+
+@pytest.mark.parametrize(
+    ("windows", "sentence"),
+    [
+        (lambda s: s.count_window_all(5), "waits for more rows"),
+        (lambda s: s.with_processing_time().window_all("1m"), "waits for the clock to move on by 1m."),
+        (lambda s: s.window_all("1m").trigger(et.triggers.count(5)), "count(5) decides when a window fires"),
+        (lambda s: s.with_event_time("time", delay="1500ms").window_all("1m"), "to move on by 1m1.5s."),
+    ],
+)
+def test_status_names_what_the_window_waits_for(windows, sentence):
+    driver = et.Driver(lambda s: windows(s).count())
+    driver.push({"time": datetime(2025, 1, 1)})
+    assert sentence in str(driver.status())

@@ -41,6 +41,18 @@ MISTAKES = [
     ("must return a Stream", lambda: et.Driver(lambda orders: orders.key_by("uid"))),
     ("push.web=rows", lambda: et.Driver(lambda web, shop: web.union(shop)).push({"n": 1})),
     ("inputs are: orders", lambda: et.Driver(lambda orders: orders).push(order={"n": 1})),
+    ("total=et.sum", lambda: WINDOWED.agg(et.sum("money"))),
+    ("use agg", lambda: WINDOWED.sum(["money", "ms"])),
+    ("with_columns", lambda: WINDOWED.sum("money * 2")),
+    ("with_columns or map", lambda: ORDERS.with_event_time(lambda row: row["at"])),
+    ("named SQL text", lambda: ORDERS.with_columns("money * 2")),
+    ("use map", lambda: ORDERS.with_columns(cents=lambda row: row["money"] * 100)),
+    ("SQL text", lambda: ORDERS.filter([True])),
+    ("AND or OR", lambda: ORDERS.filter("money > 1 & money < 9")),
+    ("backticks: `a.b`", lambda: et.stream([{"a.b": 1}]).filter("a.b > 0")),
+    (r"et.tumbling\(", lambda: KEYED.window(et.tumbling)),
+    (r"fn\(key, window, rows\)", lambda: WINDOWED.apply(lambda rows: 1)),
+    ("call it", lambda: et.stream(lambda: [])),
     ("bounded", lambda: et.read_socket("127.0.0.1", 9, names=["t"]).with_event_time("t", unit="s").lateness()),
 ]
 
@@ -53,7 +65,16 @@ def test_a_mistake_names_its_remedy(remedy, mistake):
 
 @pytest.mark.parametrize(
     ("remedy", "owner", "name"),
-    [("key_by", ORDERS, "window"), ("collect", ORDERS, "to_pandas"), ("such as sum", WINDOWED, "collect")],
+    [
+        ("key_by", ORDERS, "window"),
+        ("collect", ORDERS, "to_pandas"),
+        ("such as sum", WINDOWED, "collect"),
+        ("before key_by", KEYED, "with_event_time"),
+        ("call window", KEYED, "apply"),
+        ("straight after window", WINDOWED.count(), "allowed_lateness"),
+        ("before collect", ORDERS.collect(), "write_csv"),
+        ("et.mean", et, "avg"),
+    ],
 )
 def test_a_call_out_of_order_names_the_missing_one(remedy, owner, name):
     with pytest.raises(AttributeError, match=remedy):

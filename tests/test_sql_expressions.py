@@ -214,3 +214,11 @@ def test_a_parameter_is_a_value_and_never_text_of_the_query():
 )
 def test_parameters_keep_their_types(expression, value, values):
     assert column(expression, p=value).to_pylist() == values
+
+
+def test_a_field_of_a_missing_object_is_null():
+    objects = pa.StructArray.from_arrays([pa.array([1, 2, None])], ["n"], mask=pa.array([False, True, False]))
+    stream = et.stream(pa.table({"o": objects}))
+    assert stream.select(n="o.n + 1").collect() == [{"n": 2}, {"n": None}, {"n": None}]
+    with pytest.raises(et.PlanError, match="cannot have a field 'x'"):
+        stream.select(n="o.n.x")

@@ -17,7 +17,10 @@ The examples throughout this package share these names:
 >>> by_minute = et.stream(orders).window_all("1m")
 """
 
-from ebbtide import evictors, triggers
+import sys
+from typing import TYPE_CHECKING
+
+from ebbtide import _advice, evictors, triggers
 from ebbtide._aggregates import (
     collect_list,
     count,
@@ -32,7 +35,7 @@ from ebbtide._aggregates import (
     sum,
     var,
 )
-from ebbtide._core import TriggerContext, __version__
+from ebbtide._core import Aggregate, Assigner, TriggerContext, __version__
 from ebbtide._driver import Driver
 from ebbtide._errors import CheckpointError, DataError, Error, InputWarning, LateRowsWarning, PlanError, SqlError
 from ebbtide._functions import Context, Window
@@ -45,14 +48,18 @@ from ebbtide._sources import read_csv, read_jsonl, read_kafka, read_parquet, rea
 from ebbtide._sql import sql
 from ebbtide._status import Stats, Status
 from ebbtide._stream import Stream
+from ebbtide._types import Duration, Row
 from ebbtide._windows import cumulating, global_window, session, sliding, tumbling
 from ebbtide.triggers import Trigger, Verdict
 
 __all__ = [
+    "Aggregate",
+    "Assigner",
     "CheckpointError",
     "Context",
     "DataError",
     "Driver",
+    "Duration",
     "Error",
     "InputWarning",
     "Job",
@@ -61,6 +68,7 @@ __all__ = [
     "Lateness",
     "PlanError",
     "Result",
+    "Row",
     "Schema",
     "SqlError",
     "Stats",
@@ -99,3 +107,8 @@ __all__ = [
     "tumbling",
     "var",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _advice.missing(sys.modules[__name__], "ebbtide", name, _advice.PACKAGE.get(name))

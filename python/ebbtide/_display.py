@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 from html import escape
+from unicodedata import combining, east_asian_width
 
 from ebbtide import _core
+from ebbtide._text import moment
 
 SHOWN_ROWS = 12
 _CELL_WIDTH = 60
@@ -15,10 +17,18 @@ def text_table(table: _core.Table) -> str:
     if not table.columns:
         return ""
     lines = [[_clipped(name) for name, _ in table.columns], *_cells(table)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     pads = [str.rjust if is_number(kind) else str.ljust for _, kind in table.columns]
-    padded = ([pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)] for line in lines)
+    padded = (
+        [pad(cell, width + len(cell) - _width(cell)) for pad, cell, width in zip(pads, line, widths, strict=True)]
+        for line in lines
+    )
     return "\n".join("  ".join(line).rstrip() for line in padded)
+
+
+def _width(text: str) -> int:
+    """How many columns of a terminal the text takes."""
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text if not combining(letter))
 
 
 def html_table(table: _core.Table) -> str:
@@ -83,8 +93,8 @@ def _cell(value: object) -> str:
             return "null"
         case float():
             return repr(float(f"{value:.10g}")) if abs(value) < 1e6 else repr(round(value, 4))
-        case datetime() if value.microsecond and not value.microsecond % 1000:
-            return value.isoformat(" ", "milliseconds")
+        case datetime():
+            return moment(value)
         case _:
             return _clipped(str(value))
 

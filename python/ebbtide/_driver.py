@@ -142,7 +142,7 @@ class Driver:
         """The counts so far, the watermark, and what the next window is waiting for.
 
         >>> et.Driver(lambda s: s.window_all("1m").count()).status()
-        0 rows in, 0 out. No window is open.
+        0 rows in, 0 out. It is waiting for the first row.
         """
         return status_of(self._driver.standing())
 

@@ -1,9 +1,9 @@
 """Streams that have been grouped by key or by window, and the functions that make a stream of them again."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
-from ebbtide import _core, _stream
+from ebbtide import _advice, _core, _stream
 from ebbtide._errors import PlanError
 from ebbtide._functions import Aggregator, Context, Window
 from ebbtide._types import Duration, Row
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ebbtide._stream import Stream
+
+__tracebackhide__ = True
 
 
 class Grouped:
@@ -26,13 +28,15 @@ class Grouped:
     def __init__(self, grouping: _core.Grouping) -> None:
         self._grouping = grouping
 
-    def agg(self, **named: _core.Aggregate | str) -> Stream:
+    def agg(self, /, *unnamed: Never, **named: _core.Aggregate | str) -> Stream:
         """Compute several aggregates, each under its keyword. One may be SQL text.
 
         >>> by_minute.agg(n=et.count(), big="SUM(money) FILTER (WHERE money > 4)").collect()
         window_start         window_end           n   big
         2025-01-01 09:00:00  2025-01-01 09:01:00  5  11.0
         """
+        if unnamed:
+            raise PlanError('agg takes each aggregate under a name, as in agg(total=et.sum("money"))')
         return _stream.Stream(self._grouping.aggregate(list(named.items())))
 
     def sum(self, column: str) -> Stream:
@@ -103,6 +107,7 @@ class Grouped:
         >>> by_minute.reduce(lambda a, b: {"money": a["money"] * b["money"]}).select("money").print()
         +I[720.0]
         """
+        _advice.check_parameters("reduce", fn, "row", "row")
         return _stream.Stream(self._grouping.call("reduce", fn, schema))
 
     def aggregate(self, obj: Aggregator[Any], *, schema: object = None) -> Stream:
@@ -121,6 +126,7 @@ class Grouped:
         return _stream.Stream(self._grouping.call("aggregate", obj, schema))
 
     def _only(self, function: str, column: str) -> Stream:
+        column = _advice.column_name(function, column)
         return _stream.Stream(self._grouping.aggregate([(column, _core.Aggregate(function, column))]))
 
     def __repr__(self) -> str:
@@ -129,8 +135,8 @@ class Grouped:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> object:
-            advice = ": first call a function such as sum, count or agg" if name in dir(_stream.Stream) else ""
-            raise AttributeError(f"a {type(self).__name__} has no '{name}'{advice}", name=name, obj=self)
+            early = "first call a function such as sum, count or agg" if name in dir(_stream.Stream) else None
+            raise _advice.missing(self, f"a {type(self).__name__}", name, _advice.GROUPED.get(name, early))
 
 
 class KeyedStream(Grouped):
@@ -153,6 +159,8 @@ class KeyedStream(Grouped):
         +I[ann, 2025-01-01T09:00, 2025-01-01T09:01, 3]
         +I[bob, 2025-01-01T09:00, 2025-01-01T09:01, 2]
         """
+        if callable(window):
+            raise PlanError('window takes a duration or a kind of window with its size, such as et.tumbling("10s")')
         assigner = window if isinstance(window, _core.Assigner) else _core.Assigner.tumbling(window, 0)
         return WindowedStream(self._grouping.window(assigner))
 
@@ -232,6 +240,7 @@ class WindowedStream(Grouped):
         +I[ann: 3 by 09:01]
         +I[bob: 2 by 09:01]
         """
+        _advice.check_parameters("apply", fn, "key", "window", "rows")
         return _stream.Stream(self._grouping.call("apply", fn, schema))
 
     def process(
@@ -247,6 +256,7 @@ class WindowedStream(Grouped):
         +I[ann]
         +I[bob]
         """
+        _advice.check_parameters("process", fn, "key", "context", "rows")
         return _stream.Stream(self._grouping.call("process", fn, schema))
 
     def fill_empty(self) -> Self:
@@ -263,6 +273,7 @@ class WindowedStream(Grouped):
     def timeline(self, *, ax: Axes | None = None) -> Axes:
         """Run the stream and draw its rows by arrival and event time, with the watermark, windows and late rows.
 
+        A long stream is drawn by each row's distance from the watermark.
         It draws on `ax`, or on a new figure. It needs the extra `notebook`.
 
         >>> timed = et.stream([*orders, orders[0]]).with_event_time("time", delay="2s")

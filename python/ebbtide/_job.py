@@ -7,6 +7,8 @@ from ebbtide._execution import Execution
 from ebbtide._result import Result
 from ebbtide._status import Status
 
+__tracebackhide__ = True
+
 _REFRESH_SECONDS = 0.25
 _STOP_SECONDS = 1.0
 _SLOW_STATUS_SECONDS = 0.002

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ebbtide import _core
+from ebbtide import _advice, _core
 from ebbtide._errors import optional
 from ebbtide._schema import Schema
 from ebbtide._status import Stats
@@ -131,14 +131,16 @@ class Result:
         """Draw the column `y` over the time column `x`, with a line for each value of `by`.
 
         By default these are the first aggregate, the windows' ends and the keys. Of many keys it draws those with the
-        largest totals, and says so. It draws on `ax`, or on a new figure. It needs the extra `notebook`.
+        largest totals, and says so. Of a window that fired again it draws the last row.
+        It draws on `ax`, or on a new figure. It needs the extra `notebook`.
 
         >>> len(et.stream(orders).key_by("uid").window("10s").sum("money").collect().plot().lines)
         2
         """
         from ebbtide._plots import lines
 
-        return lines.draw(self._table, x, y, by, ax)
+        final = self.latest() if x is None and "window_end" in self.schema else self
+        return lines.draw(final._table, x, y, by, ax, superseded=len(self) - len(final))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._table.__arrow_c_stream__(requested_schema)
@@ -179,6 +181,14 @@ class Result:
             for name, rows in self._set_aside()
         ]
         return html_block(html_table(self._table), html_note(counts), *aside)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            from ebbtide._stream import Stream
+
+            early = "call it on the stream, before collect(), or on et.stream(result)" if name in dir(Stream) else None
+            raise _advice.missing(self, "a Result", name, _advice.RESULT.get(name, early))
 
     def _set_aside(self) -> list[tuple[str, Result]]:
         return [(name, rows) for name, rows in (("late", self.late), ("rejected", self.rejected)) if len(rows)]

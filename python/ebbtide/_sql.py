@@ -6,6 +6,8 @@ from ebbtide import _core
 from ebbtide._sources import stream
 from ebbtide._stream import Stream
 
+__tracebackhide__ = True
+
 
 def sql(query: str, *, params: Mapping[str, object] | None = None, **tables: object) -> Stream:
     """Make a stream of a query in Flink's SQL. Its rows, column names and types are Flink's.

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ebbtide import _core
-from ebbtide._text import counted
+from ebbtide._text import counted, moment
 
 
 class Stats(NamedTuple):
@@ -72,13 +72,19 @@ def _waiting_for(now: _core.Standing) -> str:
     if now.held_back_by is None:
         return "The input has ended."
     if not now.open_windows:
-        return "No window is open."
+        return "No window is open." if now.counts[0] else "It is waiting for the first row."
     opened = f"{counted(now.open_windows, 'window')} {'is' if now.open_windows == 1 else 'are'} open."
+    if now.by_rows:
+        return f"{opened} A count window waits for more rows of its key."
+    if now.trigger:
+        opened += f" The trigger {now.trigger} decides when a window fires."
     if now.next_window_end is None or (now.watermark and not now.to_go):
-        return f"{opened} None is waiting for the watermark."
-    upcoming = f"{opened} The next ends at {now.next_window_end}"
+        return opened if now.trigger else f"{opened} None is waiting for the watermark."
+    upcoming = f"{opened} The next ends at {moment(now.next_window_end)}"
     held = f" It is held back by {now.held_back_by}." if now.inputs > 1 else ""
     if now.watermark is None:
         advice = "Every input needs a row and a delay; with no delay, only the end of input fires windows."
         return f"{upcoming}, but there is no watermark yet.{held} {advice}"
-    return f"{upcoming}, and waits for the watermark, now at {now.watermark}, to move on by {now.to_go}.{held}"
+    if now.by_clock:
+        return f"{upcoming}, and waits for the clock to move on by {now.to_go}."
+    return f"{upcoming}, and waits for the watermark, now at {moment(now.watermark)}, to move on by {now.to_go}.{held}"

@@ -1,9 +1,9 @@
 """A stream, and the steps that make one stream from another."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Never
 
-from ebbtide import _core, _grouped
+from ebbtide import _advice, _core, _grouped
 from ebbtide._errors import PlanError
 from ebbtide._lateness import Lateness
 from ebbtide._runnable import Runnable
@@ -12,6 +12,8 @@ from ebbtide._types import Duration, Row
 
 if TYPE_CHECKING:
     from ebbtide._grouped import KeyedStream, WindowedStream
+
+__tracebackhide__ = True
 
 
 class Stream(Runnable):
@@ -66,7 +68,7 @@ class Stream(Runnable):
         +I[1970-01-01T00:00:01.500]
         """
         options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
-        return Stream(self._plan.with_event_time(column, *options))
+        return Stream(self._plan.with_event_time(_advice.column_name("with_event_time", column), *options))
 
     def with_processing_time(self, name: str = "proctime") -> Stream:
         """Stamp each row with the clock, in a new column. Windows then fire by the clock, whether rows come or not.
@@ -89,6 +91,10 @@ class Stream(Runnable):
         """
         if isinstance(condition, str):
             return Stream(self._plan.filter(condition))
+        if not callable(condition):
+            raise PlanError(
+                f'filter takes SQL text, such as "money > 4", or a function, got {type(condition).__name__}'
+            )
         return Stream(self._plan.call("filter", condition, None))
 
     def map(self, fn: Callable[[Row], object], schema: object = None) -> Stream:
@@ -119,21 +125,23 @@ class Stream(Runnable):
         """
         return Stream(self._plan.map_batches(fn))
 
-    def select(self, *columns: str, **computed: str) -> Stream:
+    def select(self, /, *columns: str, **computed: str) -> Stream:
         """Keep `columns`, followed by one column for each SQL expression. Rows keep their event time.
 
         >>> et.stream(orders[:1]).select("uid", cents="money * 100").print()
         +I[ann, 500.0]
         """
-        return Stream(self._plan.select(_names("select", columns), list(computed.items()), keep_others=False))
+        return Stream(
+            self._plan.select(_names("select", columns), _expressions("select", (), computed), keep_others=False)
+        )
 
-    def with_columns(self, **computed: str) -> Stream:
+    def with_columns(self, /, *unnamed: Never, **computed: str) -> Stream:
         """Add one column for each SQL expression, or replace the column of that name.
 
         >>> et.stream(orders[:1]).with_columns(uid="UPPER(uid)", half="money / 2").print()
         +I[2025-01-01T09:00:01, ANN, 5.0, 2.5]
         """
-        return Stream(self._plan.select((), list(computed.items()), keep_others=True))
+        return Stream(self._plan.select((), _expressions("with_columns", unnamed, computed), keep_others=True))
 
     def union(self, *others: Stream) -> Stream:
         """Interleave streams that have the same columns. The watermark is the lowest of theirs.
@@ -143,7 +151,7 @@ class Stream(Runnable):
         """
         for other in others:
             if not isinstance(other, Stream):
-                raise TypeError(f"union takes streams, got {type(other).__name__}: wrap data in et.stream(...)")
+                raise TypeError(f"union takes streams, as in a.union(b, et.stream(rows)), got {type(other).__name__}")
         return Stream(self._plan.union([other._plan for other in others]))
 
     def key_by(self, *columns: str | Callable[[Row], object], schema: object = None) -> KeyedStream:
@@ -225,8 +233,7 @@ class Stream(Runnable):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> object:
-            advice = f": {_INSTEAD[name]}" if name in _INSTEAD else ""
-            raise AttributeError(f"a Stream has no '{name}'{advice}", name=name, obj=self)
+            raise _advice.missing(self, "a Stream", name, _advice.STREAM.get(name))
 
 
 def _names(call: str, columns: tuple[Any, ...]) -> tuple[str, ...]:
@@ -236,9 +243,7 @@ def _names(call: str, columns: tuple[Any, ...]) -> tuple[str, ...]:
     return columns
 
 
-_INSTEAD = {
-    **dict.fromkeys(("window", "count_window"), "call key_by(...) first, or use window_all or count_window_all"),
-    **dict.fromkeys(("groupby", "group_by"), "use key_by"),
-    **dict.fromkeys(("sum", "min", "max", "mean", "count", "agg"), "call key_by(...) or window_all(...) first"),
-    **dict.fromkeys(("to_arrow", "to_list", "to_pandas", "to_polars", "plot", "late"), "call collect() first"),
-}
+def _expressions(call: str, unnamed: tuple[object, ...], computed: dict[str, str]) -> list[tuple[str, str]]:
+    if unnamed or not all(isinstance(text, str) for text in computed.values()):
+        raise PlanError(f'{call} takes named SQL text, as in {call}(cents="money * 100"). For a function, use map')
+    return list(computed.items())

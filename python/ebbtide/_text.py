@@ -2,12 +2,18 @@
 
 import os
 import warnings
+from datetime import datetime
 
 _PACKAGE = (f"{__file__.rpartition(os.sep)[0]}{os.sep}",)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(time: datetime) -> str:
+    in_milliseconds = time.microsecond and not time.microsecond % 1000
+    return time.isoformat(" ", "milliseconds") if in_milliseconds else str(time)
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -7,6 +7,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::Expr;
 
+/// An aggregate for `agg`, as `et.sum` and the like give it.
 #[pyclass(name = "Aggregate", module = "ebbtide._core", frozen)]
 pub struct PyAggregate(pub Call);
 

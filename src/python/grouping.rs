@@ -124,6 +124,7 @@ impl PyGrouping {
     }
 }
 
+/// A kind of window, as `et.tumbling` and the like give it.
 #[pyclass(name = "Assigner", module = "ebbtide._core", frozen)]
 pub struct PyAssigner(Assigner, Keeper);
 

@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_LINES = 8
-_MOST_POINTS = 2_000
+_MOST_POINTS = 1_000
+_STRETCHES = 250
 _MOST_MARKERS = 60
 
 
-def draw(table: _core.Table, x: str | None, y: str | None, by: str | None, given: Axes | None) -> Axes:
+def draw(
+    table: _core.Table, x: str | None, y: str | None, by: str | None, given: Axes | None, *, superseded: int
+) -> Axes:
     arrow, compute = frame.library("pyarrow"), frame.library("pyarrow.compute")
     x, y, keys = _choose_columns(dict(table.columns), x, y, by)
     source = arrow.table(table)
@@ -31,16 +34,18 @@ def draw(table: _core.Table, x: str | None, y: str | None, by: str | None, given
     handles, thinned = [], False
     for name in labels:
         line = data.filter(compute.equal(data["label"], name)).sort_by("x")
-        times, values = _extremes(line["x"].to_numpy(), line["y"].to_numpy())
-        thinned |= len(times) < len(line)
-        handles += ax.plot(times, values, marker="o" if len(line) <= _MOST_MARKERS else "", markersize=4, linewidth=1.3)
+        thinned |= len(line) > _MOST_POINTS
+        handles.append(_draw_line(ax, line["x"].to_numpy(), line["y"].to_numpy()))
+    if arrow.types.is_integer(source[y].type) and not thinned:
+        frame.show_whole_numbers(ax.yaxis)
     if arrow.types.is_timestamp(data["x"].type):
         frame.show_times(ax.xaxis, data["x"].type.tz)
     ax.set_xlabel(frame.literal(x))
     if keys and labels:
         frame.legend(ax, handles, [name[:30] for name in labels], ", ".join(keys))
     left_out = [f"the {len(labels)} largest of {len(totals):,} keys"] * (len(totals) > len(labels))
-    frame.caption(ax, y, left_out + ["thinned to highs and lows"] * thinned)
+    left_out += ["last firings only"] * bool(superseded) + ["thinned to means and ranges"] * thinned
+    frame.caption(ax, y, left_out)
     return ax
 
 
@@ -63,11 +68,16 @@ def _choose_columns(kinds: dict[str, str], x: str | None, y: str | None, by: str
     return x, y or values[0], [key for key in keys if key not in (x, y)]
 
 
-def _extremes(times: Any, values: Any) -> tuple[Any, Any]:
-    """The lowest and highest point of each stretch of a long line, so that no peak is lost."""
+def _draw_line(ax: Axes, times: Any, values: Any) -> Any:
+    """A long line is drawn as the mean of each stretch, in a band from its low to its high, so that no peak is lost."""
     if len(times) <= _MOST_POINTS:
-        return times, values
+        return ax.plot(times, values, marker="o" if len(times) <= _MOST_MARKERS else "", markersize=4, linewidth=1.3)[0]
     numpy = frame.library("numpy")
-    starts = numpy.linspace(0, len(times), _MOST_POINTS // 2, endpoint=False, dtype=int)
-    ends = numpy.column_stack([numpy.fmin.reduceat(values, starts), numpy.fmax.reduceat(values, starts)])
-    return times[starts].repeat(2), ends.ravel()
+    starts = numpy.linspace(0, len(times), _STRETCHES, endpoint=False, dtype=int)
+    known = numpy.isfinite(values)
+    counts = numpy.add.reduceat(known, starts, dtype=float)
+    means = numpy.add.reduceat(numpy.where(known, values, 0), starts) / numpy.where(counts, counts, numpy.nan)
+    [line] = ax.plot(times[starts], means, linewidth=1.3)
+    lows, highs = numpy.fmin.reduceat(values, starts), numpy.fmax.reduceat(values, starts)
+    ax.fill_between(times[starts], lows, highs, color=line.get_color(), alpha=0.18, linewidth=0.6)
+    return line
