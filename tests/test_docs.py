@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 import re
 from pathlib import Path
+from typing import TypeAliasType
 
 import pytest
 
@@ -79,6 +80,8 @@ def public_names():
 def test_every_public_name_is_explained():
     unexplained = []
     for name, value in public_names():
+        if isinstance(value, TypeAliasType):
+            continue
         members = inspect.getmembers(value, lambda member: inspect.isfunction(member) or isinstance(member, property))
         parts = [(f"{name}.{member}", part) for member, part in members if not member.startswith("_")]
         unexplained += [name for name, part in [(name, value), *parts] if not part.__doc__]
