@@ -8,14 +8,13 @@ use arrow_array::{Array, ArrayRef, StringArray, StringViewArray};
 use arrow_cast::display::{FormatOptions, array_value_to_string};
 use arrow_cast::{CastOptions, can_cast_types, cast_with_options};
 use arrow_schema::DataType::{self, *};
-use arrow_schema::TimeUnit;
 
 use super::rounding::round_half_away;
 use super::value::shared;
 use super::{Typed, type_name};
 use crate::bail;
 use crate::error::Result;
-use crate::time::TimeBase;
+use crate::time::nanos_per;
 
 /// `CAST(value, a null of the wanted type)`; a `lenient` one gives null where the other fails.
 pub(super) fn cast(mut arguments: Vec<Typed>, lenient: bool) -> Result<Typed> {
@@ -68,7 +67,7 @@ fn cast_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         // Arrow rounds toward 1970; a clock rounds down.
         (Timestamp(fine, zone), Timestamp(coarse, _)) if coarse < fine => {
-            let ratio = ticks_per_second(*fine) / ticks_per_second(*coarse);
+            let ratio = nanos_per(*coarse) / nanos_per(*fine);
             let ticks = arrow_cast::cast(array, &Int64)?;
             let ticks = ticks.as_primitive::<Int64Type>().unary::<_, Int64Type>(|tick| tick.div_euclid(ratio));
             arrow_cast::cast(&ticks, &Timestamp(*coarse, zone.clone()))?
@@ -89,10 +88,6 @@ fn cast_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         _ => array.clone(),
     };
     Ok(cast_with_options(&prepared, to, &CastOptions { safe: true, format_options })?)
-}
-
-pub(super) fn ticks_per_second(unit: TimeUnit) -> i64 {
-    1_000_000_000 / TimeBase { unit, zone: None }.nanos_per_tick()
 }
 
 fn texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> Result<ArrayRef> {

@@ -10,7 +10,6 @@ use arrow_schema::{IntervalUnit, TimeUnit};
 use chrono::{DateTime, Datelike, Months, NaiveDateTime};
 
 use super::arithmetic::Operator;
-use super::cast::ticks_per_second;
 use super::types::unify;
 use super::value::{pairwise, shared};
 use super::{Typed, type_name};
@@ -41,7 +40,7 @@ pub(super) fn ticks(time: Typed) -> Result<(Typed, TimeBase)> {
 
 /// What the clocks of `base` show at a tick.
 pub(super) fn clock(base: &TimeBase) -> Result<impl Fn(i64) -> Result<NaiveDateTime> + use<>> {
-    let (per_second, zone) = (ticks_per_second(base.unit), base.zone.as_deref().map_or(Ok(Zone::UTC), Zone::parse)?);
+    let (per_second, zone) = (base.ticks_per_second(), base.zone.as_deref().map_or(Ok(Zone::UTC), Zone::parse)?);
     Ok(move |tick: i64| {
         let (seconds, nanos) =
             (tick.div_euclid(per_second), tick.rem_euclid(per_second) * (1_000_000_000 / per_second));
@@ -108,7 +107,7 @@ pub(super) fn extract(unit: &str, time: Typed) -> Result<Typed> {
     let part = match unit {
         "EPOCH" => {
             let (ticks, base) = ticks(time)?;
-            let per_second = ticks_per_second(base.unit);
+            let per_second = base.ticks_per_second();
             return Ok(map_ticks(ticks, move |tick| tick.div_euclid(per_second)));
         }
         "MILLENNIUM" => return year(|year| (year + 999).div_euclid(1000)),
