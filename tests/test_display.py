@@ -126,3 +126,16 @@ def test_status_names_what_the_window_waits_for(windows, sentence):
     driver = et.Driver(lambda s: windows(s).count())
     driver.push({"time": datetime(2025, 1, 1)})
     assert sentence in str(driver.status())
+
+
+def test_a_session_is_named_by_its_key():
+    clicks = et.stream({"time": [1, 2], "user": ["ann", HOSTILE]}).with_event_time("time", unit="s")
+    ax = rendered(clicks.key_by("user").window(et.session("5s")).timeline())
+    assert sorted(text.get_text() for text in ax.texts) == [HOSTILE.replace("$", r"\$"), "ann"]
+
+
+def test_the_status_of_a_failed_job_gives_the_failure():
+    job = et.stream([{"n": 0}]).map(lambda row: 1 / row["n"]).start()
+    with pytest.raises(ZeroDivisionError):
+        job.wait()
+    assert "failed with ZeroDivisionError" in str(job.status())

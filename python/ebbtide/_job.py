@@ -6,6 +6,7 @@ from typing import Self
 from ebbtide._execution import Execution
 from ebbtide._result import Result
 from ebbtide._status import Status
+from ebbtide._text import counted
 
 __tracebackhide__ = True
 
@@ -67,6 +68,11 @@ class Job:
         ...     job.status().rows_late
         0
         """
+        if self._failure:
+            return self._status._replace(waiting_for=f"It failed with {type(self._failure).__name__}: {self._failure}")
+        if self._stopping.is_set() and not self._status.ended:
+            left = counted(self._status.open_windows, "window")
+            return self._status._replace(waiting_for=f"It was stopped, with {left} still open.")
         return self._status
 
     def wait(self, timeout: float | None = None) -> Result:
@@ -121,9 +127,8 @@ class Job:
 
     def _headline(self) -> str:
         status = self.status()
-        if self._failure:
-            return f"Failed with {type(self._failure).__name__}: {self._failure}"
-        return f"{'Finished' if status.ended else 'Running' if self.running else 'Stopped'}. {status}"
+        state = "Failed" if self._failure else "Finished" if status.ended else "Running" if self.running else "Stopped"
+        return f"{state}. {status}"
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{self._results()!r}"

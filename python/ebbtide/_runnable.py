@@ -85,17 +85,27 @@ class Runnable:
 
         With `checkpoint`, `path` is a folder of uncompressed part files that hold each result exactly once, however
         often the job is stopped and run again.
+
+        >>> by_minute.count().write_csv("counts.csv").rows_out
+        1
         """
         return self._write(path, _core.FileFormat.csv(escape_formulas), options)
 
     def write_jsonl(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
-        """Write each result as a JSON object on a line of its own. The file appears as for `write_csv`."""
+        """Write each result as a JSON object on a line of its own. The file appears as for `write_csv`.
+
+        >>> by_minute.count().write_jsonl("counts.jsonl").rows_out
+        1
+        """
         return self._write(path, _core.FileFormat.jsonl(), options)
 
     def write_parquet(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
         """Write the results as a Parquet file, which appears only when the run has succeeded.
 
         On a live stream `path` is a new or empty folder, which gains at most one file a second as windows fire.
+
+        >>> by_minute.count().write_parquet("counts.parquet").rows_out
+        1
         """
         return self._write(path, _core.FileFormat.parquet(), options)
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_WINDOWS = 200
+_MOST_NAMED_WINDOWS = 20
 _MOST_LATE_ROWS = 1_000
 
 
@@ -72,6 +73,11 @@ def _draw_windows(ax: Axes, windows: Any, arrivals: Any, marks: Any, last: int) 
     # As integers, the watermarks that are missing come before all others.
     reached = numpy.searchsorted(marks.astype("int64"), ends.astype("int64") - 1)
     fired = numpy.maximum(numpy.append(arrivals, last + 1)[reached], opened)
+    keys = windows.select(range(windows.column_names.index("window_start")))
+    if keys.num_columns and len(windows) <= _MOST_NAMED_WINDOWS:
+        for key, corner in zip(keys.to_pylist(), zip(opened - 0.3, ends, strict=True), strict=True):
+            name = frame.literal(", ".join(map(str, key.values()))[:30])
+            ax.annotate(name, corner, xytext=(3, -3), textcoords="offset points", va="top", fontsize="small")
     ax.use_sticky_edges = False
     style: dict[str, Any] = {"facecolor": (frame.BLUE, 0.1), "edgecolor": (frame.BLUE, 0.45), "linewidth": 0.8}
     return ax.bar(opened - 0.3, ends - starts, fired - opened + 0.3, starts, align="edge", **style)
