@@ -68,7 +68,7 @@ def test_a_jobs_failure_reaches_the_caller():
     job = et.stream(rows()).start()
     with pytest.raises(KeyError, match="mine"):
         job.wait()
-    assert repr(job).startswith("Failed with KeyError")
+    assert "It failed with KeyError" in repr(job)
 
 
 def test_async_for_leaves_the_loop_free_and_cancels_cleanly():

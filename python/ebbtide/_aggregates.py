@@ -2,6 +2,8 @@
 
 from ebbtide._core import Aggregate
 
+__tracebackhide__ = True
+
 
 def sum(column: str) -> Aggregate:
     """The total. Integers are summed in 64 bits and raise `DataError` on overflow; decimals stay exact.

@@ -5,6 +5,8 @@ from ebbtide._errors import LateRowsWarning, PlanError
 from ebbtide._text import counted, warn
 from ebbtide._types import OnBadRow
 
+__tracebackhide__ = True
+
 
 class Aside:
     """Keeps late and rejected rows if asked to, hands bad rows to the user's function, and warns of late rows once."""

@@ -127,8 +127,7 @@ class Job:
 
     def _headline(self) -> str:
         status = self.status()
-        state = "Failed" if self._failure else "Finished" if status.ended else "Running" if self.running else "Stopped"
-        return f"{state}. {status}"
+        return f"{'Finished. ' if status.ended and not self._failure else 'Running. ' * self.running}{status}"
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{self._results()!r}"

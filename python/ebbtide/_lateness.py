@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 _SHARES = (0.5, 0.9, 0.99, 0.999, 1.0)
 
+__tracebackhide__ = True
+
 
 class Lateness:
     """How far each row of a stream arrived behind the newest time so far, as `Stream.lateness` gives it.

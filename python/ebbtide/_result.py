@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from matplotlib.axes import Axes
 
+__tracebackhide__ = True
+
 
 class Result:
     """The rows that a run gave, with its counts and the rows that it set aside.

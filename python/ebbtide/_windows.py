@@ -8,6 +8,8 @@ from collections.abc import Callable
 from ebbtide._core import Assigner
 from ebbtide._types import Duration, Row
 
+__tracebackhide__ = True
+
 
 def tumbling(size: Duration, *, offset: Duration = 0) -> Assigner:
     """Windows that follow one another with no gap or overlap. Each is `[start, start + size)`.

@@ -8,6 +8,8 @@ from ebbtide._types import Duration
 
 __all__ = ["count", "time"]
 
+__tracebackhide__ = True
+
 
 def count(n: int) -> EvictorRule:
     """Keep the last `n` rows to arrive.

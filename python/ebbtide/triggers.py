@@ -12,6 +12,8 @@ from ebbtide._types import Duration, Row
 
 __all__ = ["continuous", "count", "processing_time", "purging"]
 
+__tracebackhide__ = True
+
 
 class Verdict(Enum):
     """A trigger's answer: `CONTINUE`, `FIRE` (emit a result), `PURGE` (drop the rows) or `FIRE_AND_PURGE`."""
