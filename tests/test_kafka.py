@@ -7,6 +7,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -111,6 +112,19 @@ def test_csv_messages_take_their_names_from_schema(broker):
     broker.send(topic, ["1,a\n", '2,"b\nc"'])
     rows = read_all(broker, topic, format="csv", schema={"n": int, "text": str}).collect().to_list()
     assert rows == [{"n": 1, "text": "a"}, {"n": 2, "text": "b\nc"}]
+
+
+def test_csv_messages_take_their_names_from_an_arrow_schema_too():
+    schema = pl.Schema({"n": pl.Int64})
+    assert et.read_kafka("127.0.0.1:1", "orders", format="csv", schema=schema).schema.names == ["n"]
+
+
+def test_config_may_repeat_a_setting_that_results_depend_on_but_not_change_it(broker):
+    topic = broker.topic()
+    broker.send(topic, at(1))
+    assert len(read_all(broker, topic, config={"enable.auto.commit": "false"}).collect()) == 1
+    with pytest.raises(et.PlanError, match=r"'auto\.offset\.reset'.*start="):
+        read_all(broker, topic, config={"auto.offset.reset": "earliest"}).collect()
 
 
 def test_results_are_sent_as_json_under_their_key(broker):

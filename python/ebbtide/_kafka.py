@@ -35,8 +35,9 @@ class Cluster:
 
     def client(self, kind: Any, defaults: dict[str, Any], fixed: dict[str, Any]) -> Any:
         """The user's settings override `defaults`, and may not touch `fixed`."""
-        if clash := sorted(fixed.keys() & self._config.keys()):
-            raise PlanError(f"config= cannot set {clash[0]!r}, which results depend on; leave it out")
+        if clash := [key for key, own in fixed.items() if str(self._config.get(key, own)).lower() != str(own).lower()]:
+            hint = "; start= says where to begin" if clash[0] == "auto.offset.reset" else ""
+            raise PlanError(f"config= cannot change {clash[0]!r}, which results depend on, so leave it out{hint}")
         try:
             return kind({"bootstrap.servers": self._brokers, "logger": _log} | defaults | self._config | fixed)
         except (self.kafka.KafkaException, TypeError, ValueError) as error:

@@ -31,6 +31,9 @@ def stream(data: object, *, names: Sequence[str] | None = None, schema: Types | 
         names: The names of the columns, for rows that are plain tuples.
         schema: The types of some or all columns, such as `{"uid": str, "money": float}`. Without it a list's column
             gets the type that fits all its values, and a generator's the type of its first.
+
+    >>> et.stream([("ann", 5), ("bob", 2.5)], names=["uid", "money"]).collect().to_list()
+    [{'uid': 'ann', 'money': 5.0}, {'uid': 'bob', 'money': 2.5}]
     """
     return Stream(_core.stream(data, _names(names), schema))
 
@@ -46,7 +49,7 @@ def read_csv(
     encoding: str = "utf-8",
     follow: bool = False,
 ) -> Stream:
-    """Read CSV files. The delimiter, the header and the columns' types are found from the files.
+    r"""Read CSV files. The delimiter, the header and the columns' types are found from the files.
 
     Args:
         paths: A file, a folder, a pattern such as `"logs/*.csv.gz"`, or a list of them. Files are read in sorted order.
@@ -57,6 +60,11 @@ def read_csv(
         null_values: The words that mean a missing number or time, in place of `NA`, `N/A` and `null`.
         encoding: How the text is stored, such as `"cp1252"`.
         follow: Whether to wait for more lines at the end, as `tail -F` does. The stream is then live.
+
+    >>> from pathlib import Path
+    >>> _ = Path("orders.csv").write_text("uid;money\n007;2,5\n7;NA\n")
+    >>> et.read_csv("orders.csv").collect().to_list()
+    [{'uid': '007', 'money': 2.5}, {'uid': '7', 'money': None}]
     """
     text = _core.Text("csv", _names(names), schema, _words("null_values", null_values), delimiter, decimal, encoding)
     return Stream(_core.read_text(_paths(paths), text, follow))
@@ -65,13 +73,23 @@ def read_csv(
 def read_jsonl(
     paths: Paths, *, schema: Types | None = None, null_values: Sequence[str] | None = None, follow: bool = False
 ) -> Stream:
-    """Read files that hold one JSON object on each line. Each key is a column; the arguments are as for `read_csv`."""
+    """Read files that hold one JSON object on each line. Each key is a column; the arguments are as for `read_csv`.
+
+    >>> _ = et.stream(orders).write_jsonl("orders.jsonl")
+    >>> et.read_jsonl("orders.jsonl").filter("money > 5").print()
+    +I[2025-01-01T09:00:18, bob, 6.0]
+    """
     text = _core.Text("jsonl", None, schema, _words("null_values", null_values))
     return Stream(_core.read_text(_paths(paths), text, follow))
 
 
 def read_parquet(paths: Paths) -> Stream:
-    """Read Parquet files, decoding only the columns that the job uses. `paths` is as for `read_csv`."""
+    """Read Parquet files, decoding only the columns that the job uses. `paths` is as for `read_csv`.
+
+    >>> _ = et.stream(orders).write_parquet("orders.parquet")
+    >>> et.read_parquet("orders.parquet").window_all("1m").sum("money").print()
+    +I[2025-01-01T09:00, 2025-01-01T09:01, 20.0]
+    """
     return Stream(_core.read_parquet(_paths(paths)))
 
 
@@ -94,6 +112,13 @@ def read_socket(
             numbers are floats.
         format: `"csv"`, `"jsonl"`, or `"text"` for one column called `line`.
         null_values: The words that mean a missing number or time.
+
+    Nothing connects until the stream is run, as by `totals.print()`.
+
+    >>> feed = et.read_socket("localhost", 8888, names=["time", "uid", "money"])
+    >>> totals = feed.with_event_time("time", unit="ms", delay="5s").key_by("uid").window("10s").sum("money")
+    >>> totals.schema.names
+    ['uid', 'window_start', 'window_end', 'money']
     """
     if not isinstance(port, int) or not 0 < port < 65536:
         raise PlanError(f"port must be a whole number from 1 to 65535, got {port!r}")
@@ -123,6 +148,12 @@ def read_kafka(
         start: Where to begin when there is no checkpoint.
         until: With `"latest"` the stream ends where the topic ended when the run began. Otherwise it is live.
         config: Settings of confluent-kafka, such as those for TLS and SASL.
+
+    Nothing connects until the stream is run, as by `totals.write_kafka("localhost:9092", "totals")`.
+
+    >>> feed = et.read_kafka("localhost:9092", "orders", schema={"time": int, "uid": str, "money": float})
+    >>> timed = feed.with_event_time("time", unit="ms", delay="5s", idle="1m")
+    >>> totals = timed.key_by("uid").window("10s").sum("money")
     """
     from ebbtide._kafka import Cluster, Subscription
 
@@ -130,12 +161,16 @@ def read_kafka(
         raise PlanError(
             f"start must be 'earliest' or 'latest', and until 'latest' or None, got {start!r} and {until!r}"
         )
-    if format == "csv" and not (names := names or list(getattr(schema, "names", schema) or ())):
+    if format == "csv" and not (names := names or _named_in(schema)):
         raise PlanError("messages have no header, so format='csv' needs names=[...]")
     cluster = Cluster(brokers, topic, config)
     call = f"read_kafka({topic!r}, format={format!r}, start={start!r}, until={until!r})"
     text = _core.Text(format, _names(names), schema, None)
     return Stream(_core.read_kafka(partial(Subscription, cluster, start), cluster.name, call, text, bool(until)))
+
+
+def _named_in(schema: Types | None) -> list[str]:
+    return list(schema if isinstance(schema, Mapping) else getattr(schema, "names", ()))
 
 
 def _paths(paths: Paths) -> list[str]:
