@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -114,6 +115,27 @@ def test_a_stored_input_is_read_on_from_the_saved_place(source):
     assert published()
     totals(stream).write_jsonl("out", **EAGER)
     assert published() == uninterrupted(totals(stream))
+
+
+def test_a_duckdb_relation_is_read_on_only_if_it_gives_the_same_rows():
+    def relation(order):
+        return et.stream(duckdb.sql(f"SELECT range AS n FROM range(1_500_000) ORDER BY n {order}"))
+
+    def numbers(stream, limit):
+        def check(batch):
+            if batch["n"][0].as_py() > limit:
+                raise Crash
+            return batch
+
+        return stream.map_batches(check).filter("n % 100000 = 0")
+
+    with pytest.raises(Crash):
+        numbers(relation("ASC"), 1_300_000).write_jsonl("out", **EAGER)
+    assert published()
+    with pytest.raises(et.CheckpointError, match="in the same order"):
+        numbers(relation("DESC"), 2_000_000).write_jsonl("out", **EAGER)
+    numbers(relation("ASC"), 2_000_000).write_jsonl("out", **EAGER)
+    assert [json.loads(line)["n"] for line in published().splitlines()] == list(range(0, 1_500_000, 100_000))
 
 
 def test_an_iterator_resumes_with_its_state_and_says_that_rows_may_be_missing():

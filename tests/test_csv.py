@@ -53,6 +53,8 @@ AS_SAVED = {
     "no-break spaces": CLEAN.replace(",", "\xa0,"),
     "everything quoted": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
     "a title": "Orders, May 2024\n\n" + CLEAN,
+    "a title as wide as the rows": "Orders, May, draft\n\n" + CLEAN,
+    "a comment as wide as the rows": "# when, who, how much\n" + CLEAN,
     "a title in cells": "Orders,,\nExported,2024-06-01,\n,,\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "empty columns at the end": CLEAN.replace("\n", ",,\n"),
@@ -217,3 +219,37 @@ def test_a_missing_file_raises_at_once(tmp_path, name):
 def test_a_misspelt_column_raises_at_once(save):
     with pytest.raises(et.PlanError, match="Did you mean 'uid'"):
         et.read_csv(save(CLEAN)).key_by("uuid")
+
+
+@pytest.mark.parametrize("text", ["a,b\n0,1,2\n1,3,4\n", "a\n1,5\n2,5\n"])
+def test_a_header_shorter_than_its_rows_is_not_taken_for_a_title(save, text):
+    with pytest.raises(et.DataError, match="line 2: this row has"):
+        et.read_csv(save(text)).collect()
+
+
+def test_a_header_in_another_encoding_says_so(save):
+    with pytest.raises(et.DataError, match=r"in the header.*encoding="):
+        et.read_csv(save("größe,n\n1,2\n".encode("cp1252"))).collect()
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "cp936", "cp950", "mac_roman", "utf-16-le"])
+def test_encodings_go_by_their_names_in_python(save, encoding):
+    assert column(et.read_csv(save("k\nΩ\n".encode(encoding)), encoding=encoding), "k") == ["Ω"]
+
+
+def test_files_may_spell_a_column_in_different_letter_cases(save):
+    files = [save("k,n\na,1\n", "1.csv"), save("N,k\n2.5,b\n", "2.csv")]
+    assert et.read_csv(files).collect().to_list() == [{"k": "a", "n": 1.0}, {"k": "b", "n": 2.5}]
+
+
+@pytest.mark.parametrize(("cells", "total"), [(["05", "010"], 15), (["NA"], None), (["x", "y", "1"], 1)])
+def test_a_column_that_reads_as_text_is_numbers_to_a_job_that_sums_it(save, cells, total):
+    orders = et.read_csv(save("time,uid,money\n" + "".join(f"2024-05-01 09:00,ann,{cell}\n" for cell in cells)))
+    assert column(orders, "money") == cells
+    assert totals(orders, on_bad_row="skip") == [("ann", 9, total)]
+
+
+@pytest.mark.parametrize(("cell", "format"), [("2024-01-03", "%Y-%d-%m"), ("01032024", "%d%m%Y")])
+def test_format_sees_a_time_as_it_is_spelt(save, cell, format):
+    timed = et.read_csv(save(f"time\n{cell}\n")).with_event_time("time", format=format)
+    assert column(timed, "time") == [datetime(2024, 3, 1)]

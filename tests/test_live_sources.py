@@ -178,3 +178,25 @@ def test_live_results_can_be_read_as_they_fire(server, tmp_path, writer, read):
             peer.sendall(b"1000,a,5\n10000,a,1\n")
             wait_until(lambda: read(out) == 1)
         assert run.result(20).rows_out == read(out) == 2
+
+
+def test_follow_drops_a_half_written_line_when_the_file_is_truncated(log):
+    append(log, "b,2")
+    with et.read_csv(log, follow=True).start() as job:
+        values(job, "n", 1)
+        log.write_text("k,n\nc,3\n")
+        assert values(job, "n", 2) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "first", "line"),
+    [
+        ({"names": NAMES}, b"\xef\xbb\xbf", b"1,a,5\n"),
+        ({"names": NAMES}, b"hello;world\n", b"1,a,5\n"),
+        ({"format": "jsonl"}, b"\xef\xbb\xbf", b'{"time":1,"uid":"a","money":5}\n'),
+        ({"format": "jsonl"}, b'{"time":1,"uid":"a","money":"lots"}\n', b'{"time":1,"uid":"a","money":5}\n'),
+    ],
+)
+def test_what_comes_before_the_first_good_line_does_not_spoil_it(server, options, first, line):
+    result = served(server, totals(et.read_socket(*server.getsockname(), **options)), first, line, on_bad_row="skip")
+    assert [row["money"] for row in result.to_list()] == [5.0]

@@ -57,7 +57,9 @@ def test_files_may_differ_in_column_order_and_in_types_that_lose_nothing(tmp_pat
     pq.write_table(pa.table({"b": ["y"], "a": pa.array([2], pa.int8())}), tmp_path / "2.parquet")
     assert et.read_parquet(tmp_path).collect().to_list() == [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}]
     pq.write_table(pa.table({"a": [2.5], "b": ["z"]}), tmp_path / "3.parquet")
-    with pytest.raises(et.DataError, match=r"3\.parquet: column 'a'"):
+    assert [row["a"] for row in et.read_parquet(tmp_path).collect().to_list()] == [1.0, 2.0, 2.5]
+    pq.write_table(pa.table({"a": ["007"], "b": ["z"]}), tmp_path / "4.parquet")
+    with pytest.raises(et.DataError, match=r"4\.parquet: column 'a'"):
         et.read_parquet(tmp_path / "*.parquet").collect()
 
 
@@ -84,3 +86,9 @@ def test_damage_gives_an_error_or_every_row(path):
         except et.DataError:
             lengths.add(None)
     assert lengths == {None, len(ORDERS)}
+
+
+def test_sparks_timestamps_reach_the_year_9999(tmp_path):
+    rows = [{"until": datetime(9999, 12, 31, 0, 0, 0, 1)}]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "f", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert et.read_parquet(tmp_path / "f").collect().to_list() == rows

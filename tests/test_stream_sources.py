@@ -3,6 +3,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from typing import ClassVar
 from zoneinfo import ZoneInfo
 
 import duckdb
@@ -27,6 +28,7 @@ class Record:
     time: datetime
     uid: str
     money: float
+    currency: ClassVar[str] = "EUR"
 
 
 def rows_of(data, **options):
@@ -209,3 +211,62 @@ def test_a_value_that_contains_itself_is_refused():
     loop.append(loop)
     with pytest.raises(et.DataError, match="nested"):
         et.stream([{"v": loop}])
+
+
+def test_relations_of_one_duckdb_connection_can_share_a_job():
+    first, second = (et.stream(duckdb.sql(f"SELECT {n} n FROM range(1_200_000)")) for n in (1, 2))
+    assert first.union(second).collect().to_polars()["n"].sum() == 3_600_000
+
+
+def test_types_of_polars_that_arrow_lacks_are_read():
+    frame = pl.DataFrame({"none": [None], "empty": [[]], "wide": pl.Series([2**70], dtype=pl.Int128)})
+    assert rows_of(frame) == rows_of(frame.to_dict()) == [{"none": None, "empty": [], "wide": 2**70}]
+
+
+def test_a_column_that_pandas_cannot_export_is_named():
+    with pytest.raises(et.DataError, match="column mixed"):
+        et.stream(pd.DataFrame({"mixed": [1, "a"]}))
+
+
+def test_nan_among_text_is_missing():
+    assert rows_of(pd.DataFrame({"k": ["a", None]}).to_dict("records")) == [{"k": "a"}, {"k": None}]
+
+
+def test_any_sequence_is_a_row_given_names():
+    assert rows_of(np.array([[1, 2]]), names=["a", "b"]) == [{"a": 1, "b": 2}]
+
+
+def test_columns_of_one_name_need_other_names():
+    table = pa.table([[1], [2]], names=["a", "a"])
+    assert rows_of(table, names=["a", "b"]) == [{"a": 1, "b": 2}]
+    with pytest.raises(et.PlanError, match="several columns are called 'a'"):
+        et.stream(table)
+
+
+def test_a_list_of_tables_gets_the_types_that_fit_them_all():
+    tables = [pa.table({"n": [1], "k": [None]}), pa.table({"n": [2.5], "k": ["a"]})]
+    assert rows_of(tables) == [{"n": 1.0, "k": None}, {"n": 2.5, "k": "a"}]
+
+
+@pytest.mark.parametrize(
+    ("first", "later"), [(7, "007"), (0.5, 2**53 + 1), (datetime(2024, 5, 1), datetime(2024, 5, 1, tzinfo=UTC))]
+)
+def test_a_later_batch_is_never_changed_to_fit(first, later):
+    with pytest.raises(et.DataError, match="column 'v'"):
+        rows_of(pa.table({"v": [value]}) for value in (first, later))
+
+
+def test_an_object_that_turns_out_to_be_used_up_raises():
+    class Once:
+        __arrow_c_stream__ = TABLE.to_reader().__arrow_c_stream__
+
+    stream = et.stream(Once())
+    assert len(stream.collect()) == 2
+    with pytest.raises(et.PlanError, match="used up"):
+        stream.collect()
+
+
+@pytest.mark.parametrize("bad", [None, {"t": None, "n": 1}, {"t": "soon", "n": 1}, {"t": 1, "n": "lots"}])
+def test_a_bad_first_row_of_a_generator_spoils_no_other(bad):
+    timed = et.stream(iter([bad, {"t": 1, "n": 2}])).with_event_time("t", unit="s", delay=0)
+    assert [row["n"] for row in timed.window_all("1m").sum("n").rows(on_bad_row="skip")] == [2]

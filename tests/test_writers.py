@@ -2,7 +2,7 @@ import csv
 import gzip
 import json
 import math
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -141,3 +141,10 @@ def test_a_missing_folder_raises_before_any_row_is_read(tmp_path):
 def test_print_spells_values_as_flink_does(capsys, value, text):
     et.stream([{"k": "u1", "v": value}]).print()
     assert capsys.readouterr().out == f"+I[u1, {text}]\n"
+
+
+def test_times_in_units_that_parquet_lacks_are_still_times_to_other_programs(tmp_path):
+    rows = [{"at": datetime(2024, 5, 1, 9), "day": date(2024, 5, 1), "clock": time(9), "all": [datetime(2024, 5, 1)]}]
+    kinds = {"at": pa.timestamp("s"), "day": pa.date64(), "clock": pa.time32("s"), "all": pa.list_(pa.timestamp("s"))}
+    et.stream(pa.Table.from_pylist(rows, pa.schema(kinds))).write_parquet(tmp_path / "out")
+    assert pq.read_table(tmp_path / "out").to_pylist() == rows

@@ -14,6 +14,8 @@ pub enum Trait {
     Inferred,
     /// The column is a JSON key, so later rows may have others.
     JsonKey,
+    /// Text in a first guess at a file's types, such as `05`. A job that needs numbers here is given numbers.
+    MaybeNumbers,
 }
 
 impl Trait {
@@ -24,6 +26,7 @@ impl Trait {
             Self::AnyCase => "ebbtide.any_case",
             Self::Inferred => "ebbtide.inferred",
             Self::JsonKey => "ebbtide.json_key",
+            Self::MaybeNumbers => "ebbtide.maybe_numbers",
         }
     }
 

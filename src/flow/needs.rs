@@ -13,6 +13,8 @@ pub enum Usage {
     Number,
     /// The event time.
     Time,
+    /// The event time, read with `format=`, which a source of text leaves as it is spelt.
+    FormattedTime,
 }
 
 /// Flows from a job's result back to its sources, which then decode only what is needed.

@@ -10,7 +10,7 @@ mod source;
 mod table;
 mod text;
 
-pub use conform::{conform, convert};
+pub use conform::{conform, convert, widest};
 pub use parquet::Parquet;
 pub use paths::Paths;
 pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source, lost_since_checkpoint};

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type;
 
 use super::paths::replaced;
-use super::{Decoded, Extent, Paths, Poll, Reader, Request, Source, conform};
+use super::{Decoded, Extent, Paths, Poll, Reader, Request, Source, conform, widest};
 use crate::bail;
 use crate::error::{Error, Result, in_file};
 use crate::flow::{Origin, State, Trait, Usage};
@@ -38,13 +39,15 @@ impl Source for Parquet {
     }
 
     fn schema(&self) -> Result<Option<SchemaRef>> {
-        let footer = footer(&self.0.files()?[0])?;
-        Ok(Some(Schema::new(footer.schema().fields().iter().map(|field| any_case(field)).collect::<Vec<_>>()).into()))
+        Ok(Some(
+            Schema::new(columns(&self.0.files()?)?.fields().iter().map(|field| any_case(field)).collect::<Vec<_>>())
+                .into(),
+        ))
     }
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         let files = self.0.files()?;
-        let first = footer(&files[0])?;
+        let all = columns(&files)?;
         let wanted = |field: &Arc<Field>| match (request.needs.usage(field.name())?, field.data_type()) {
             // The engine maps a dictionary's keys once, and Parquet mostly stores keys in one.
             (Usage::Key, text @ (DataType::Utf8 | DataType::LargeUtf8)) if !request.needs.all => {
@@ -52,7 +55,7 @@ impl Source for Parquet {
             }
             _ => Some(any_case(field)),
         };
-        let schema = Arc::new(Schema::new(first.schema().fields().iter().filter_map(wanted).collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new(all.fields().iter().filter_map(wanted).collect::<Vec<_>>()));
         let step =
             MAX_ROWS.min(MAX_CELLS / schema.fields().len().max(1)).min(request.morsel_rows.saturating_pow(2)).max(1);
         let mut reader = ParquetReader { schema, step, waiting: files.into(), begun: Vec::new(), current: None };
@@ -77,7 +80,28 @@ fn guarded<T>(path: &Path, work: impl FnOnce(File) -> parquet::errors::Result<T>
 }
 
 fn footer(path: &Path) -> Result<ArrowReaderMetadata> {
-    guarded(path, |file| ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()))
+    guarded(path, |file| {
+        let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
+        // Spark's INT96 counts microseconds, and reaches years that would wrap around in nanoseconds.
+        let columns = stored.parquet_schema().root_schema().get_fields();
+        let fields = stored.schema().fields().iter().zip(columns).map(|(field, column)| match field.data_type() {
+            DataType::Timestamp(_, zone) if column.get_physical_type() == Type::INT96 => Arc::new(
+                field.as_ref().clone().with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
+            ),
+            _ => field.clone(),
+        });
+        let schema = Schema::new(fields.collect::<Vec<_>>());
+        if schema.fields() == stored.schema().fields() {
+            return Ok(stored);
+        }
+        ArrowReaderMetadata::try_new(stored.metadata().clone(), ArrowReaderOptions::new().with_schema(schema.into()))
+    })
+}
+
+/// The columns of the first file, in types that hold those of all. A later file that is damaged fails in its turn.
+fn columns(files: &[PathBuf]) -> Result<Schema> {
+    let first = footer(&files[0])?.schema().as_ref().clone();
+    Ok(files[1..].iter().flat_map(|path| footer(path)).fold(first, |known, next| widest(&known, next.schema())))
 }
 
 struct ParquetReader {
@@ -177,8 +201,7 @@ impl Reader for ParquetReader {
                 let short = || parquet::errors::ParquetError::EOF("rows are missing".into());
                 batch.filter(|batch| batch.num_rows() == rows).ok_or_else(short)
             })?;
-            let batch =
-                conform(batch, &schema, false).map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
+            let batch = conform(batch, &schema).map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
             Ok(Decoded::whole(batch, Origin::rows(path.to_string_lossy(), before as u64)))
         })))
     }

@@ -141,7 +141,7 @@ impl Step for EventTime {
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         let mut needs = wanted.clone();
         needs.named.remove(self.name.as_ref().unwrap_or(&self.column));
-        needs.add(&self.column, Usage::Time);
+        needs.add(&self.column, if self.reading.format.is_some() { Usage::FormattedTime } else { Usage::Time });
         needs
     }
 

@@ -3,10 +3,12 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use arrow_schema::{DataType, Field, Schema};
+
 use super::{EventTime, ProcessingTime, Step};
 use crate::bail;
 use crate::error::Result;
-use crate::flow::{Needs, Shape};
+use crate::flow::{Needs, Shape, Trait};
 use crate::io::{Extent, Source};
 
 const MAX_DEPTH: usize = 1000;
@@ -50,7 +52,11 @@ impl Plan {
             bail!(Plan, "a job can have at most {MAX_DEPTH} steps in a row; combine some, as in one filter() with AND");
         }
         let shapes: Option<Vec<_>> = inputs.iter().map(|input| input.shape().cloned()).collect();
-        let bound = shapes.map(|shapes| step.bind(&shapes, &Needs::everything())).transpose()?;
+        let bind = |shapes: &[Shape]| step.bind(shapes, &Needs::everything());
+        let bound = shapes.map(|shapes| {
+            bind(&shapes).or_else(|error| bind(&Vec::from_iter(shapes.iter().map(undecided))).map_err(|_| error))
+        });
+        let bound = bound.transpose()?;
         let (shape, note) =
             bound.map_or((None, None), |bound| ((!bound.learns_schema).then_some(bound.shape), bound.note));
         Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, note, depth })))
@@ -116,4 +122,13 @@ impl Plan {
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+}
+
+/// `shape` with no type for the columns whose type depends on how the job uses them.
+fn undecided(shape: &Shape) -> Shape {
+    let field = |field: &Arc<Field>| match Trait::MaybeNumbers.of(field) {
+        true => Arc::new(field.as_ref().clone().with_data_type(DataType::Null)),
+        false => field.clone(),
+    };
+    Shape { schema: Arc::new(Schema::new(Vec::from_iter(shape.schema.fields().iter().map(field)))), ..shape.clone() }
 }

@@ -205,6 +205,8 @@ impl Builder {
                 offsets.push(bytes.len() as i32);
                 Some(())
             }
+            // This is how pandas says that text is missing.
+            (Store::Text(..), Value::Float(float)) if float.is_nan() => return self.push(&Value::Null),
             (Store::Text(..), _) if fit > Fit::Exact => return self.push(&Value::Text(value.to_string().into())),
             (Store::Bytes(..), _) => None,
             (store, Value::Text(text)) => {

@@ -101,6 +101,11 @@ impl Tally {
         self.text == 0 && self.typed().next().is_none()
     }
 
+    /// Whether a job that needs numbers here would find some, or only missing values.
+    pub fn may_be_numbers(&self) -> bool {
+        self.is_blank() || self.typed().any(|(data_type, _)| data_type.is_numeric())
+    }
+
     /// The commonest kind of number or time, if it makes up at least half of the values.
     fn majority(&self) -> Option<&(DataType, u64)> {
         let total = self.text + self.typed().map(|(_, count)| count).sum::<u64>();
@@ -129,7 +134,7 @@ impl Tally {
             (Some(declared), _) => Some((self.zoned(declared), Fit::Declared)),
             (None, Some(Usage::Number)) if self.is_blank() => Some((DataType::Float64, Fit::Loose)),
             (None, Some(Usage::Number)) => self.typed().find(|(data_type, _)| data_type.is_numeric()).map(loose),
-            (None, Some(Usage::Time)) => self.majority().map(loose),
+            (None, Some(Usage::Time | Usage::FormattedTime)) => self.majority().map(loose),
             (None, Some(_)) => None,
             (None, None) => mostly().filter(|(data_type, _)| *data_type != self.lossless().0),
         };
@@ -137,12 +142,25 @@ impl Tally {
         Column { name: name.to_owned(), data_type, fit }
     }
 
-    /// The column when later values cannot be seen: wide enough for those that are likely to follow.
-    pub fn live_column(&self, name: &str, declared: Option<&DataType>, usage: Usage, all_text: bool) -> Column {
+    /// The column when later values cannot be seen, and these may be bad rows that say nothing of them.
+    pub fn first_column(&self, name: &str, declared: Option<&DataType>, usage: Usage) -> Column {
         let column = self.column(name, declared, Some(usage));
+        match (&column.data_type, usage) {
+            _ if declared.is_some() => column,
+            (DataType::Utf8, Usage::Number) => Column { data_type: DataType::Float64, fit: Fit::Loose, ..column },
+            (DataType::Utf8 | DataType::Null, _) if usage >= Usage::Time => {
+                Column { data_type: DataType::Utf8, fit: Fit::Loose, ..column }
+            }
+            (DataType::Null, _) => Column { data_type: DataType::Utf8, ..column },
+            _ => column,
+        }
+    }
+
+    /// The same for a source of text: wide enough for those that are likely to follow.
+    pub fn live_column(&self, name: &str, declared: Option<&DataType>, usage: Usage, all_text: bool) -> Column {
+        let column = self.first_column(name, declared, usage);
         let data_type = match (&column.data_type, usage) {
             _ if declared.is_some() => return column,
-            (DataType::Null, _) => DataType::Utf8,
             (_, Usage::Key) if all_text => DataType::Utf8,
             (DataType::Int64, Usage::Any) if !self.wide => DataType::Float64,
             (other, Usage::Number) if !other.is_floating() && (all_text || other.is_numeric()) => DataType::Float64,

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -39,12 +40,27 @@ fn failure(error: ParquetError) -> Error {
     }
 }
 
+/// `field` in a type that Parquet has. Other programs would read these as bare numbers.
+fn storable(field: &FieldRef) -> Field {
+    let kind = match field.data_type() {
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Date64 => DataType::Date32,
+        DataType::List(item) => DataType::List(storable(item).into()),
+        DataType::LargeList(item) => DataType::LargeList(storable(item).into()),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(storable).collect()),
+        other => other.clone(),
+    };
+    field.as_ref().clone().with_data_type(kind)
+}
+
 impl ParquetSink {
     pub fn new(file: File, schema: &SchemaRef, threads: usize) -> Result<Self> {
+        let schema = Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().map(storable))));
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties));
         let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failure)?;
-        Ok(Self { file, factory, schema: schema.clone(), threads, waiting: Vec::new(), rows: 0 })
+        Ok(Self { file, factory, schema, threads, waiting: Vec::new(), rows: 0 })
     }
 
     fn encode(&self, number: usize, group: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
@@ -80,7 +96,7 @@ impl Sink for ParquetSink {
     fn write(&mut self, batches: &[RecordBatch]) -> Result<()> {
         // A user's function may widen its results, which a file that has begun cannot follow.
         for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
-            self.waiting.push(conform(batch.clone(), &self.schema, false)?);
+            self.waiting.push(conform(batch.clone(), &self.schema)?);
         }
         self.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
         if self.rows >= ROWS * self.threads { self.drain(false) } else { Ok(()) }

@@ -12,6 +12,7 @@ use crate::flow::Origin;
 const MAX_RECORD: usize = 64 << 20;
 /// How much of a file decides its delimiter, header and decimal marks.
 const HEAD: usize = 64 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Cutter {
     input: Box<dyn Read + Send>,
@@ -23,6 +24,8 @@ pub struct Cutter {
     /// Read, and not yet handed out.
     pending: Vec<u8>,
     ended: bool,
+    /// Whether a last line with no newline is only half written, and so no record.
+    pub growing: bool,
     lines: u64,
     /// How many bytes have been handed out or skipped.
     pub offset: u64,
@@ -43,6 +46,7 @@ impl Cutter {
             grammar: None,
             pending,
             ended: false,
+            growing: false,
             lines: 0,
             offset: 0,
             summing: false,
@@ -52,7 +56,12 @@ impl Cutter {
 
     /// Takes the end of what has been read for the end of the input.
     pub fn end(&mut self) {
-        self.ended = true;
+        (self.ended, self.growing) = (true, false);
+    }
+
+    /// Whether the last byte pending ends the last record.
+    fn is_complete(&self) -> bool {
+        self.ended && !self.growing
     }
 
     pub fn checksum(&self) -> u32 {
@@ -82,7 +91,7 @@ impl Cutter {
             let fresh = self.grammar.is_none() && self.begin(wanted, dry);
             if let Some(grammar) = self.grammar.clone() {
                 let within = &self.pending[..reach.min(self.pending.len())];
-                let (length, lines) = match self.ended && within.len() == self.pending.len() {
+                let (length, lines) = match self.is_complete() && within.len() == self.pending.len() {
                     true => (within.len(), grammar.cut(within).1),
                     false => grammar.cut(within),
                 };
@@ -112,10 +121,14 @@ impl Cutter {
 
     /// Finds the grammar and passes the header, if enough has been read.
     fn begin(&mut self, wanted: usize, dry: bool) -> bool {
+        // Files have been through a decoder, which removes it.
+        if self.by_line && self.pending.starts_with(BYTE_ORDER_MARK) {
+            self.take(BYTE_ORDER_MARK.len(), 0);
+        }
         let head = &self.pending[..wanted.min(self.pending.len())];
         let whole = head.iter().rposition(|byte| b"\n\r".contains(byte)).map_or(0, |last| last + 1);
-        let waiting = dry && !self.ended && !head.contains(&b'\n');
-        let head = if self.ended && head.len() == self.pending.len() { head } else { &head[..whole] };
+        let waiting = dry && !self.is_complete() && !head.contains(&b'\n');
+        let head = if self.is_complete() && head.len() == self.pending.len() { head } else { &head[..whole] };
         let Some(opening) = self.options.opening(head, self.by_line).filter(|_| !waiting) else { return false };
         let lines = memchr::memchr_iter(opening.grammar.newline(), &head[..opening.skip]).count();
         self.take(opening.skip, lines as u64);

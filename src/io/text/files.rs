@@ -96,7 +96,7 @@ impl Files {
         decoding.encoding(encoding).bom_override(true).strip_bom(true).utf8_passthru(encoding.is_none());
         let mut cutter =
             Cutter::new(Box::new(decoding.build(bytes)), &path.to_string_lossy(), self.options.clone(), false);
-        cutter.summing = self.checksums;
+        (cutter.summing, cutter.growing) = (self.checksums, follow && !is_gzip(path));
         Ok(Open { path: path.into(), file, cutter, leaving: None })
     }
 

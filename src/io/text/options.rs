@@ -101,6 +101,14 @@ impl TextOptions {
             Some(other) => bail!(Plan, "decimal must be '.' or ',', got '{other}'"),
         };
         let label = encoding.to_lowercase().replace('_', "-").replace("-sig", "");
+        // Python's names for encodings that the web calls otherwise.
+        let label = match label.as_str() {
+            "cp932" => "shift_jis".into(),
+            "cp936" => "gbk".into(),
+            "cp950" => "big5".into(),
+            "mac-roman" => "macintosh".into(),
+            _ => label.replace("16-", "16"),
+        };
         let Some(found) = [label.replace('-', ""), label.replace("cp", "windows-"), label, encoding.into()]
             .iter()
             .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use super::{Format, TextOptions};
 use crate::bail;
 use crate::error::{Error, Result};
-use crate::flow::{Needs, State, Trait};
+use crate::flow::{Needs, State, Trait, Usage};
 use crate::io::cell::{Column, Declared, Fit, Misfit, Notation, Tally, Value};
 
 const MAX_COLUMNS: usize = 100_000;
@@ -22,11 +22,13 @@ pub struct Tallies {
     places: HashMap<String, usize>,
     /// How many well-formed records were counted.
     pub rows: u64,
+    /// Whether a header lists the columns, so that another file's may spell them in another letter case.
+    headed: bool,
 }
 
 impl Tallies {
     pub fn blank(names: &[String]) -> Self {
-        let mut tallies = Self::default();
+        let mut tallies = Self { headed: true, ..Self::default() };
         names.iter().for_each(|name| _ = tallies.place(name));
         tallies
     }
@@ -45,8 +47,14 @@ impl Tallies {
     }
 
     pub fn merge(&mut self, other: &Self) -> Result<()> {
+        let known = self.columns.len();
         for (name, tally) in &other.columns {
-            let place = self.place(name);
+            let is_respelt = |(own, _): &(String, Tally)| {
+                !other.places.contains_key(own) && own.to_lowercase() == name.to_lowercase()
+            };
+            let is_new = other.headed && !self.places.contains_key(name);
+            let respelt = is_new.then(|| self.columns[..known].iter().position(is_respelt)).flatten();
+            let place = respelt.unwrap_or_else(|| self.place(name));
             self.at(place).merge(tally);
         }
         self.rows += other.rows;
@@ -96,7 +104,19 @@ impl Typed {
     /// The schema before anything is known of the job.
     pub fn guess(tallies: &Tallies, options: &TextOptions) -> Result<SchemaRef> {
         let columns = tallies.columns(options, |tally, name, declared| Some(tally.column(name, declared, None)))?;
-        Ok(Self::of(columns, true, options).schema)
+        let field = |field: &Arc<Field>| match tallies.places.get(field.name()) {
+            Some(&place)
+                if field.data_type().is_string()
+                    && Trait::Inferred.of(field)
+                    && tallies.columns[place].1.may_be_numbers() =>
+            {
+                Trait::MaybeNumbers.give(field.as_ref().clone())
+            }
+            _ => field.as_ref().clone(),
+        };
+        Ok(Arc::new(Schema::new(
+            Self::of(columns, true, options).schema.fields().iter().map(field).collect::<Vec<_>>(),
+        )))
     }
 
     /// With `live`, more rows follow those that were tallied.
@@ -109,6 +129,9 @@ impl Typed {
                 return (!complete).then(|| Column { name: name.into(), data_type: DataType::Utf8, fit: Fit::Loose });
             };
             Some(match live {
+                _ if usage == Usage::FormattedTime && declared.is_none() => {
+                    Column { name: name.into(), data_type: DataType::Utf8, fit: Fit::Loose }
+                }
                 true => tally.live_column(name, declared, usage, options.format == Format::Csv),
                 false => tally.column(name, declared, Some(usage)),
             })

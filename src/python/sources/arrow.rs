@@ -1,18 +1,21 @@
 //! Arrow data from Python.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatchReader};
+use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, RecordBatchReader};
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use arrow_select::concat::concat;
+use arrow_select::concat::{concat, concat_batches};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use pyo3_arrow::input::{AnyArray, AnyRecordBatch};
 
 use crate::bail;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::flow::batch_of;
 use crate::io::convert;
 use crate::python::values::Typing;
 
@@ -30,9 +33,22 @@ pub fn package(object: &Bound<PyAny>) -> PyResult<String> {
 }
 
 pub fn batches(object: &Bound<PyAny>) -> Result<Batches> {
-    let is_pandas = object.get_type().hasattr(intern!(object.py(), "reset_index"))?;
-    let object = if is_pandas { &with_index_as_columns(object)? } else { object };
-    Ok(object.extract::<AnyRecordBatch>()?.into_reader()?)
+    let (py, kind) = (object.py(), object.get_type());
+    let object = match package(object)?.as_str() {
+        _ if kind.hasattr(intern!(py, "reset_index"))? => &with_index_as_columns(object)?,
+        "polars" => &py.import("ebbtide._polars")?.call_method1("portable", (object,))?,
+        _ => object,
+    };
+    object.extract::<AnyRecordBatch>().and_then(AnyRecordBatch::into_reader).map_err(|error| {
+        if !(error.is_instance_of::<PyValueError>(py) || error.is_instance_of::<PyTypeError>(py)) {
+            return error.into();
+        }
+        Error::Data(format!(
+            "this {} cannot be read as a table ({}); give it named columns, each of one plain type",
+            kind.name().map_or_else(|_| "object".into(), |name| name.to_string()),
+            error.value(py)
+        ))
+    })
 }
 
 /// An index with a name or of times becomes columns. Row numbers are dropped.
@@ -51,12 +67,15 @@ fn with_index_as_columns<'py>(frame: &Bound<'py, PyAny>) -> PyResult<Bound<'py, 
 
 /// `schema` with the names and types that the user asked for.
 pub fn retyped(schema: SchemaRef, typing: &Typing) -> Result<SchemaRef> {
-    if typing.names.is_none() && typing.declared.0.is_empty() {
-        return Ok(schema);
-    }
     let names = typing.names.clone().unwrap_or_else(|| schema.fields().iter().map(|it| it.name().clone()).collect());
     if names.len() != schema.fields().len() {
         bail!(Plan, "names= has {} names, but the table has {} columns", names.len(), schema.fields().len());
+    }
+    let mut seen = HashSet::new();
+    if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+        bail!(Plan, "several columns are called '{name}'; give them different names with names=");
+    } else if typing.names.is_none() && typing.declared.0.is_empty() {
+        return Ok(schema);
     }
     let declared = typing.declared.among(&names)?;
     let field = |(field, name): (&Arc<Field>, &String)| match (declared.of(name), field.data_type()) {
@@ -68,6 +87,13 @@ pub fn retyped(schema: SchemaRef, typing: &Typing) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(schema.fields().iter().zip(&names).map(field).collect::<Vec<_>>())))
 }
 
+/// `batch` with the names and types that the user asked for.
+pub fn as_asked(batch: RecordBatch, typing: &Typing) -> Result<RecordBatch> {
+    let schema = retyped(batch.schema(), typing)?;
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| convert(array, field, true));
+    batch_of(schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
+}
+
 /// `schema`, letting every column hold nulls, as a later batch may.
 pub fn nullable(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
@@ -76,7 +102,11 @@ pub fn nullable(schema: &Schema) -> SchemaRef {
 
 /// A column that Arrow or NumPy holds in a form that needs no look at each value.
 pub fn column(name: &str, object: &Bound<PyAny>, typing: &Typing) -> Result<Option<ArrayRef>> {
-    let array = if is_arrow(object)? {
+    let array = if package(object)? == "polars" {
+        let frame = batches(&object.call_method0("to_frame")?)?;
+        let (schema, chunks) = (frame.schema(), frame.collect::<Result<Vec<_>, _>>()?);
+        concat_batches(&schema, &chunks)?.column(0).clone()
+    } else if is_arrow(object)? {
         let (chunks, field) = object.extract::<AnyArray>()?.into_chunked_array().map_err(PyErr::from)?.into_inner();
         match &chunks[..] {
             [] => arrow_array::new_empty_array(field.data_type()),
@@ -89,7 +119,9 @@ pub fn column(name: &str, object: &Bound<PyAny>, typing: &Typing) -> Result<Opti
         return Ok(None);
     };
     let declared = typing.declared.of(name).filter(|it| !(it.is_temporal() && array.data_type().is_temporal()));
-    declared.map_or(Ok(array.clone()), |declared| convert(&array, &Field::new(name, declared.clone(), true))).map(Some)
+    declared
+        .map_or(Ok(array.clone()), |declared| convert(&array, &Field::new(name, declared.clone(), true), true))
+        .map(Some)
 }
 
 fn numpy(array: &Bound<PyAny>) -> Result<Option<ArrayRef>> {

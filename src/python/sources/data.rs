@@ -6,14 +6,14 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema, SchemaRef};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyMapping, PyString};
+use pyo3::types::{PyDict, PyMapping, PyString};
 
-use super::arrow::{self, is_arrow, nullable, package, retyped};
+use super::arrow::{self, as_asked, is_arrow, package, retyped};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::batch_of;
-use crate::io::conform;
-use crate::python::values::{Typing, read_column, to_values};
+use crate::io::{conform, widest};
+use crate::python::values::{Typing, is_column, read_column, to_values};
 
 pub enum Data<'py> {
     Batches(SchemaRef, Vec<RecordBatch>),
@@ -62,14 +62,21 @@ impl<'py> Data<'py> {
     /// One or more Arrow objects.
     fn tables(tables: &[Bound<PyAny>], typing: &Typing) -> Result<Self> {
         let readers = tables.iter().map(arrow::batches).collect::<Result<Vec<_>>>()?;
-        let first = if tables.len() > 1 { nullable(&readers[0].schema()) } else { readers[0].schema() };
-        let schema = retyped(first, typing)?;
-        let batches = readers.into_iter().flatten().map(|batch| conform(batch?, &schema, typing.names.is_some()));
+        let mut schema = retyped(readers[0].schema(), typing)?;
+        for reader in &readers[1..] {
+            schema = widest(&schema, &*retyped(reader.schema(), typing)?).into();
+        }
+        let batches = readers.into_iter().flatten().map(|batch| conform(as_asked(batch?, typing)?, &schema));
         Ok(Self::Batches(schema.clone(), batches.collect::<Result<_>>()?))
     }
 
     fn columns(mapping: &Bound<'py, PyMapping>, typing: &Typing) -> Result<Self> {
-        let columns: Vec<(String, Bound<PyAny>)> = mapping.items()?.extract()?;
+        let Ok(columns) = mapping.items()?.extract::<Vec<(String, Bound<PyAny>)>>() else {
+            bail!(Plan, "a dict's keys name its columns, so they must be text")
+        };
+        if typing.names.is_some() {
+            bail!(Plan, "a dict's keys name its columns, so leave names= out");
+        }
         let names: Vec<_> = columns.iter().map(|(name, _)| name.clone()).collect();
         let typing = &Typing { declared: typing.declared.among(&names)?, ..Typing::default() };
         let (mut arrays, mut rows) = (Vec::new(), 0);
@@ -103,12 +110,6 @@ impl<'py> Data<'py> {
         }
         Ok(Self::Rows(records.into_iter().map(Bound::into_any).collect(), None))
     }
-}
-
-/// Whether `values` could be a column of a dict, as opposed to a value of a row.
-pub fn is_column(values: &Bound<PyAny>) -> PyResult<bool> {
-    let single = values.is_instance_of::<PyString>() || values.is_instance_of::<PyBytes>();
-    Ok(!single && !values.is_instance_of::<PyDict>() && values.hasattr(intern!(values.py(), "__len__"))?)
 }
 
 fn items_of<'py>(sized: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {

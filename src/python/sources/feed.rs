@@ -5,12 +5,12 @@ use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::arrow::{self, is_arrow, nullable, retyped};
-use super::data::{Data, is_column};
+use super::arrow::{self, as_asked, is_arrow, nullable};
+use super::data::Data;
 use crate::error::Result;
 use crate::flow::{Origin, State};
 use crate::io::{Decoded, conform};
-use crate::python::values::{RowReader, Typing, snapshot};
+use crate::python::values::{RowReader, Typing, is_column, snapshot};
 
 /// The first rows fix the columns and their types.
 pub struct Feed {
@@ -27,6 +27,11 @@ impl Feed {
 
     pub fn schema(&self) -> Option<SchemaRef> {
         self.rows.schema()
+    }
+
+    /// How many rows have come so far.
+    pub fn done(&self) -> u64 {
+        self.rows.done()
     }
 
     /// Converts one dict, or anything that `et.stream` takes.
@@ -60,11 +65,11 @@ impl Feed {
     }
 
     pub fn batch(&mut self, batch: RecordBatch) -> Result<Decoded> {
-        let schema = self.schema().map_or_else(|| retyped(nullable(&batch.schema()), &self.typing), Ok)?;
+        let batch = as_asked(batch, &self.typing)?;
+        let schema = self.schema().unwrap_or_else(|| nullable(&batch.schema()));
         let before = self.rows.done();
         self.rows.resume(&schema, before + batch.num_rows() as u64);
-        let by_position = self.typing.names.is_some();
-        Ok(Decoded::whole(conform(batch, &schema, by_position)?, Origin::rows(self.name.as_str(), before)))
+        Ok(Decoded::whole(conform(batch, &schema)?, Origin::rows(self.name.as_str(), before)))
     }
 
     /// The types and the count of rows so far.

@@ -1,6 +1,7 @@
 //! Iterables and Arrow streams, which are read as the job goes.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use crate::python::keeper::{Keeper, Lent};
 use crate::python::values::{Typing, snapshot};
 
 const NAME: &str = "the iterator";
+const USED_UP: &str =
+    "this stream's iterator was used up by an earlier run; call stream() on a new one, or on a list of its rows";
 /// How many rows are gathered when nobody is waiting. The first batch fixes the types, so no setting may change it.
 const BATCH_ROWS: usize = 8192;
 
@@ -27,18 +30,19 @@ pub struct Iterable {
     schema: Option<SchemaRef>,
     /// For an object that can be read only once, whether it has been.
     spent: Option<AtomicBool>,
+    /// Whether a run has had rows from it. Not every object shows that it can be read only once.
+    gave_rows: Arc<AtomicBool>,
 }
 
 impl Iterable {
     pub fn new(object: &Bound<PyAny>, typing: Typing, keeper: &mut Keeper) -> Result<Self> {
         let schema = match (is_arrow(object)?, package(object)?.as_str()) {
-            (true, "duckdb") => Some(arrow::batches(&object.call_method1("limit", (0,))?)?.schema()),
             (true, "pyarrow") => Some(object.getattr("schema")?.extract::<pyo3_arrow::PySchema>()?.into_inner()),
             _ => None,
         };
         let schema = schema.map(|schema| retyped(nullable(&schema), &typing)).transpose()?;
         let spent = object.hasattr("__next__")?.then(AtomicBool::default);
-        Ok(Self { object: keeper.lend(object)?, typing, schema, spent })
+        Ok(Self { object: keeper.lend(object)?, typing, schema, spent, gave_rows: Arc::default() })
     }
 }
 
@@ -61,10 +65,7 @@ impl Source for Iterable {
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         if self.spent.as_ref().is_some_and(|spent| spent.swap(true, Ordering::Relaxed)) {
-            bail!(
-                Plan,
-                "this stream's iterator was used up by an earlier run; call stream() on a new one, or on a list of its rows"
-            );
+            bail!(Plan, "{USED_UP}");
         }
         let mut feed = Feed::new(NAME, Typing { needs: Some(request.needs.clone()), ..self.typing.clone() });
         request.position.map(|position| feed.restore(position)).transpose()?;
@@ -85,6 +86,7 @@ impl Source for Iterable {
             gather,
             morsel_rows,
             ready: VecDeque::new(),
+            gave_rows: self.gave_rows.clone(),
             resumed: request.position.is_some(),
         }))
     }
@@ -103,6 +105,7 @@ struct IterableReader {
     gather: usize,
     morsel_rows: usize,
     ready: VecDeque<Decoded>,
+    gave_rows: Arc<AtomicBool>,
     resumed: bool,
 }
 
@@ -117,6 +120,11 @@ impl IterableReader {
             Items::Python(iterator) => Python::attach(|py| gather(iterator.bind(py), self.gather, &mut self.feed))?,
         };
         self.ready.extend(pieces);
+        if self.feed.done() > 0 {
+            self.gave_rows.store(true, Ordering::Relaxed);
+        } else if ended && self.gave_rows.load(Ordering::Relaxed) {
+            bail!(Plan, "{USED_UP}");
+        }
         if ended {
             self.items = Items::Ended;
         }

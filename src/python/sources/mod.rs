@@ -5,6 +5,7 @@ mod data;
 mod feed;
 mod iterator;
 mod list;
+mod relation;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use self::data::Data;
 pub use self::feed::Feed;
 use self::iterator::Iterable;
 use self::list::List;
+use self::relation::Relation;
 use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::values::{Typing, declared};
@@ -31,6 +33,7 @@ fn stream(data: &Bound<PyAny>, names: Option<Vec<String>>, schema: Option<&Bound
     let source: Arc<dyn Source> = match Data::of(data, &typing)? {
         Data::Batches(schema, batches) => Arc::new(Table::new(schema, batches)),
         Data::Rows(rows, names) => List::source(&rows, Typing { names, ..typing }, &mut keeper)?,
+        Data::Lazy(object) if arrow::package(&object)? == "duckdb" => Arc::new(Relation::new(&object, typing)?),
         Data::Lazy(object) => Arc::new(Iterable::new(&object, typing, &mut keeper)?),
     };
     Ok(PyPlan(Plan::source(source)?, keeper))

@@ -87,7 +87,7 @@ impl Calling {
         if self.widens || result.num_rows() == 0 {
             return Ok(result);
         }
-        conform(result, self.schema.get_or_insert(own), false)
+        conform(result, self.schema.get_or_insert(own))
     }
 
     /// `result` in the place of `chunk`.

@@ -9,4 +9,4 @@ mod rows;
 pub use declared::declared;
 pub use moments::instant;
 pub use objects::{datetime, part_name, to_rows, to_values, tzinfo};
-pub use rows::{RowReader, Typing, members, read_column, snapshot};
+pub use rows::{RowReader, Typing, is_column, members, read_column, snapshot};

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::SchemaRef;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
 
 use super::cells::cell;
 use super::moments::Peek;
@@ -65,7 +66,7 @@ impl RowReader {
             let used = self.typing.needs.as_ref().and_then(|needs| needs.usage(field.name()));
             let fit = match (self.typing.declared.of(field.name()), used) {
                 (Some(_), _) => Fit::Declared,
-                (None, Some(Usage::Number | Usage::Time)) if !field.data_type().is_string() => Fit::Loose,
+                (None, Some(usage)) if usage >= Usage::Number => Fit::Loose,
                 _ => Fit::Exact,
             };
             Column { name: field.name().clone(), data_type: field.data_type().clone(), fit }
@@ -101,7 +102,8 @@ impl RowReader {
             built = self.build(rows, false)?;
         }
         let schema = self.schema.clone().unwrap_or_else(|| schema_of(&self.columns));
-        self.schema = (!first || !rows.is_empty()).then(|| schema.clone());
+        let showed_nothing = rows.is_empty() || (self.columns.is_empty() && built.1.len() == rows.len());
+        self.schema = (!first || !showed_nothing).then(|| schema.clone());
         let origin = Origin::rows(self.source.clone(), self.done);
         self.done += rows.len() as u64;
         let arrays = built.0.into_iter().map(Builder::finish).collect::<Result<_>>()?;
@@ -139,12 +141,10 @@ impl RowReader {
 
     fn column(&self, name: &str, tally: &Tally) -> Column {
         let usage = self.typing.needs.as_ref().map(|needs| needs.usage(name).unwrap_or(Usage::Any));
-        let usage = usage.or((!self.typing.complete).then_some(Usage::Any));
-        let mut column = tally.column(name, self.typing.declared.of(name), usage);
-        if column.data_type.is_null() && !self.typing.complete {
-            column.data_type = DataType::Utf8;
+        match self.typing.complete {
+            true => tally.column(name, self.typing.declared.of(name), usage),
+            false => tally.first_column(name, self.typing.declared.of(name), usage.unwrap_or(Usage::Any)),
         }
-        column
     }
 
     /// Fills a builder for each column. If `wary`, it gives up at the first misfit.
@@ -221,7 +221,9 @@ impl RowReader {
             (None, None) if plain => self.typing.declared.names().collect(),
             (None, None) => Vec::new(),
         };
-        let spread = plain && (self.typing.names.is_some() || self.typing.lone.is_none());
+        // Such as a row of a NumPy matrix.
+        let listed = names.len() > 1 && is_column(row)?;
+        let spread = listed || (plain && (self.typing.names.is_some() || self.typing.lone.is_none()));
         let values = if spread { row.try_iter()?.collect::<PyResult<_>>()? } else { vec![row.clone()] };
         if names.is_empty() {
             return Ok(Err(format!("{row:?} has no column names; pass names=[...], or use dicts as rows")));
@@ -232,6 +234,12 @@ impl RowReader {
         names.iter().zip(values).try_for_each(|(name, value)| record.set_item(name, value))?;
         Ok(Ok(record))
     }
+}
+
+/// Whether `values` could be a column of a dict, as opposed to a value of a row.
+pub fn is_column(values: &Bound<PyAny>) -> PyResult<bool> {
+    let single = values.is_instance_of::<PyString>() || values.is_instance_of::<PyBytes>();
+    Ok(!single && !values.is_instance_of::<PyDict>() && values.hasattr(intern!(values.py(), "__len__"))?)
 }
 
 /// The named parts of a mapping, a named tuple or a dataclass.
@@ -245,8 +253,14 @@ pub fn members<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Py
         let Some(names) = object.getattr_opt(intern!(py, "_fields"))? else { return Ok(None) };
         names.try_iter()?.zip(tuple).try_for_each(|(name, value)| record.set_item(name?, value))?;
     } else if let Some(fields) = object.get_type().getattr_opt(intern!(py, "__dataclass_fields__"))? {
-        for name in fields.try_iter()? {
-            let name = name?.cast_into::<PyString>()?;
+        static FIELD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        // The same dict lists the variables of the class.
+        let own = FIELD.import(py, "dataclasses", "_FIELD")?;
+        for (name, field) in fields.cast::<PyDict>()? {
+            if !field.getattr(intern!(py, "_field_type"))?.is(own) {
+                continue;
+            }
+            let name = name.cast_into::<PyString>()?;
             object.getattr_opt(&name)?.map(|value| record.set_item(name, value)).transpose()?;
         }
     } else if let Ok(mapping) = object.cast::<PyMapping>() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Csv;
 use super::grid::Grid;
 use super::scan::Dialect;
-use crate::io::cell::{Mark, Notation};
+use crate::io::cell::{Mark, Notation, NullWords};
 use crate::io::text::TextOptions;
 use crate::io::text::options::Opening;
 
@@ -40,11 +40,36 @@ impl<'a> Reading<'a> {
         let rows = || self.records.iter().map(|(_, cells)| cells);
         let usual = commonest(rows().filter(|cells| cells.len() == self.width.0).map(|cells| used(cells))).0;
         let spans = |cells: &Vec<String>| used(cells) >= usual && filled(cells) * 2 >= usual;
-        let is_words = |cells: &Vec<String>| cells.iter().all(|it| Notation::default().parse(it.as_bytes()).is_none());
         let first = rows().position(spans).unwrap_or(0);
         let fullest_before = |place: usize| rows().take(place).map(|cells| filled(cells)).max().unwrap_or(0);
         let words = rows().position(|cells| spans(cells) && is_words(cells));
-        words.filter(|&place| fullest_before(place) < filled(&self.records[place].1)).unwrap_or(first)
+        let place = words.filter(|&place| fullest_before(place) < filled(&self.records[place].1)).unwrap_or(first);
+        match &self.records[place.saturating_sub(1)..] {
+            // Taking a header that is too short for a title would make the first row the header, and lose it.
+            [(above, names), (own, cells), ..]
+                if place > 0
+                    && above + 1 == *own
+                    && is_words(names)
+                    && !is_words(cells)
+                    && (filled(names) > 1 || cells.iter().all(|cell| is_value(cell))) =>
+            {
+                place - 1
+            }
+            _ => place + usize::from(self.is_wide_title(place)),
+        }
+    }
+
+    /// Whether a record that has as many cells as the rows is still a title: it is set apart from words that head a
+    /// column of numbers or times.
+    fn is_wide_title(&self, place: usize) -> bool {
+        let [(own, title), (next, names), rows @ ..] = &self.records[place..] else { return false };
+        let is_apart = title[0].starts_with('#') || own + 1 < *next;
+        let heads_values = |(column, name): (usize, &String)| {
+            !NullWords::default().contains(name.as_bytes())
+                && rows.iter().all(|(_, cells)| cells.get(column).is_some_and(|cell| is_value(cell)))
+        };
+        let is_joined = rows.first().is_some_and(|(first, _)| next + 1 == *first);
+        is_apart && is_joined && is_words(names) && names.iter().enumerate().any(heads_values)
     }
 
     /// The decimal mark of each of `width` columns, judged by the records from `first` on.
@@ -74,6 +99,14 @@ impl<'a> Reading<'a> {
         };
         votes.iter().map(mark).collect()
     }
+}
+
+fn is_value(cell: &str) -> bool {
+    Notation::default().parse(cell.as_bytes()).is_some()
+}
+
+fn is_words(cells: &[String]) -> bool {
+    !cells.iter().any(|cell| is_value(cell))
 }
 
 fn filled(cells: &[String]) -> usize {
@@ -119,7 +152,10 @@ pub fn opening(head: &[u8], options: &TextOptions, by_line: bool) -> Option<Open
     };
     let expected = options.names.as_ref().map(Vec::len);
     let score = |reading: &Reading| match reading.width {
-        (width, _) if width <= 1 || expected == Some(1) => (false, 0, 0, reading.dialect.delimiter == b','),
+        // On a live source, a first line that fits `names` in no way must not choose the delimiter for all the others.
+        (width, _) if width <= 1 || expected.is_some_and(|named| named == 1 || (by_line && named != width)) => {
+            (false, 0, 0, reading.dialect.delimiter == b',')
+        }
         (width, count) => (expected == Some(width), count, width, false),
     };
     let reading = readings.into_iter().max_by_key(score)?;

@@ -43,6 +43,9 @@ const MALFORMED: u32 = u32::MAX;
 
 impl Csv {
     fn rows<'a>(&self, piece: &'a Piece) -> Result<Rows<'a>> {
+        if self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
+            bail!(Data, "{}, in the header: {NOT_UTF8}", piece.origin.source);
+        }
         let grid = Grid::new(&piece.bytes, self.dialect, self.by_line.then(|| piece.lines()));
         let (width, count) = (self.names.len(), grid.records() as u32);
         if grid.is_regular(width) {
