@@ -136,7 +136,7 @@ def test_a_window_size_may_be_a_parameter():
         ("SELECT uid FROM t ^LIMIT 3", "LIMIT"),
         ("SELECT uid FROM t UNION ^SELECT uid FROM t", "UNION ALL"),
         ("SELECT uid FROM t; ^SELECT uid FROM t", "expected the end"),
-        ("^CREATE TABLE u (a INT)", "SELECT"),
+        ("^CREATE TABLE u (a INT)", "each table as a keyword"),
         ("^SELECT DISTINCT uid FROM t", "never complete"),
         ("^SELECT COUNT(*) FROM t", "never complete"),
         (f"^SELECT COUNT(*) FROM {TUMBLE} GROUP BY window_end", "both window_start and window_end"),

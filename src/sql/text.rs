@@ -145,6 +145,11 @@ impl Text {
             lines.last().map_or(Location::empty(), |(line, at)| Location::new(at, line.chars().count() as u64 + 1));
         let (message, place) = located.unwrap_or((message, end));
         let message = message.replace("Expected:", "expected").replace("found:", "found").replace("EOF", "the end");
+        if message.to_uppercase().ends_with("FOUND CREATE") {
+            let remedy = "give just the SELECT, and each table as a keyword of et.sql; \
+                          with_event_time(column, delay=..., strict=True) stands for WATERMARK FOR";
+            return self.error(&place, format!("there is no CREATE: {remedy}"));
+        }
         self.error(&place, message)
     }
 
