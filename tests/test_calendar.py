@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, timedelta
 from importlib.metadata import distribution
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
@@ -115,3 +116,8 @@ def test_flights_per_local_period_equal_pandas(departures, size, period, column,
     rows = stream.key_by("origin").window(size).count().collect().to_list()
     expected = departures.groupby(["origin", departures.local.dt.to_period(period).dt.start_time]).size()
     assert {(row["origin"], row["window_start"].replace(tzinfo=None)): row["count"] for row in rows} == dict(expected)
+
+
+def test_a_zone_may_be_a_zoneinfo():
+    rows = et.stream([{"t": datetime(2025, 1, 1, 3)}]).with_event_time("t", tz=ZoneInfo(NEW_YORK), input_tz="UTC")
+    assert rows.window_all("1d").count().collect().to_list()[0]["window_end"] == datetime(2025, 1, 1, 5, tzinfo=UTC)

@@ -65,3 +65,21 @@ def test_a_failure_is_reported_in_the_users_code(pytester):
     report = pytester.runpytest_inprocess("--tb=short").stdout.str()
     assert "in halve" in report
     assert "ebbtide/" not in report
+
+
+def test_a_first_row_of_none_is_typed_by_its_use():
+    driver = et.Driver(lambda rows: rows.count_window_all(2).sum("money"))
+    assert driver.push({"money": None}) + driver.push({"money": 2.5}) == [{"money": 2.5}]
+
+
+def test_idle_goes_by_the_drivers_clock():
+    def job(web, shop):
+        web, shop = (each.with_event_time("time", unit="s", delay=0, idle="5s") for each in (web, shop))
+        return web.union(shop).window_all("10s").count().select("count")
+
+    driver = et.Driver(job)
+    assert driver.push(web={"time": 1}, shop={"time": 2}) + driver.advance_clock("4s") == []
+    assert driver.push(web={"time": 11}) == []
+    driver = et.Driver(job, snapshot=driver.snapshot())
+    assert driver.advance_clock("1s") == [{"count": 2}]
+    assert [driver.advance_clock("7s"), driver.advance_clock("1s")] == [[], [{"count": 1}]]

@@ -375,3 +375,17 @@ class Forgets(Amounts):
 def test_a_mistaken_function_is_told_what_to_write(build, message):
     with pytest.raises(et.PlanError, match=message):
         build().collect()
+
+
+@pytest.mark.parametrize(
+    "thin",
+    [
+        lambda rows: rows.filter("money < 4"),
+        lambda rows: rows.flat_map(lambda row: [row] if row["money"] < 4 else []),
+        lambda rows: rows.window_all("1s").sum("money").filter("money < 4"),
+    ],
+    ids=["filter", "flat_map", "window"],
+)
+def test_a_window_sees_the_watermark_that_fired_it_though_that_row_is_gone(thin):
+    seen = thin(TIMED).window_all("10s").process(lambda key, context, rows: [context.watermark])
+    assert column(seen.collect()) == [EPOCH + timedelta(seconds=12, microseconds=-1)]

@@ -194,3 +194,38 @@ def test_long_flat_expressions_are_within_the_limits():
     listed = ", ".join(map(str, range(20_000)))
     query = f"SELECT {' + '.join(['qty'] * 190)} FROM t WHERE ({alternatives}) AND qty IN ({listed})"
     assert values(et.sql(query, t=ROWS)) == [(380,), (760,), (1520,)]
+
+
+def test_array_agg_keeps_nulls_unless_told_to_ignore_them():
+    lists = "ARRAY_AGG(x), ARRAY_AGG(DISTINCT x), ARRAY_AGG(x IGNORE NULLS), ARRAY_AGG(x) FILTER (WHERE qty > 1)"
+    query = f"SELECT {lists} FROM (SELECT *, NULLIF(uid, 'b') AS x FROM t) GROUP BY TUMBLE(etime, INTERVAL '1' DAY)"
+    assert values(et.sql(query, t=ROWS)) == [(["a", None, "a", "a"], ["a", None], ["a", "a", "a"], [None, "a", "a"])]
+
+
+def test_the_variance_of_decimals_is_a_decimal():
+    query = "SELECT VAR_POP(CAST(qty AS DECIMAL(5, 2))) AS v FROM t GROUP BY TUMBLE(etime, INTERVAL '1' DAY)"
+    column = et.sql(query, t=ROWS).collect().to_arrow()["v"]
+    assert (column.type, str(column[0])) == (pa.decimal128(38, 6), "7.187500")
+
+
+def test_an_unbounded_frame_by_processing_time_ends_at_its_own_row():
+    assert values(et.sql("SELECT SUM(qty) OVER (ORDER BY PROCTIME()) FROM t", t=ROWS)) == [(1,), (3,), (7,), (15,)]
+
+
+def test_a_long_run_of_the_word_table_is_refused():
+    with pytest.raises(et.SqlError, match="levels deep"):
+        et.sql(f"SELECT {'TABLE ' * 5000} t FROM t", t=ROWS)
+
+
+def test_a_mistake_within_case_is_pointed_at():
+    with pytest.raises(et.SqlError, match="expected THEN, found THAN"):
+        et.sql("SELECT CASE WHEN qty > 1 THAN 2 END FROM t", t=ROWS)
+
+
+def test_agg_takes_a_formula_of_aggregates():
+    windows = timed().window_all("10s").allowed_lateness("1m")
+    result = windows.agg(qty="SUM(qty) / COUNT(*)", n=et.count(), spread="MAX(qty) - MIN(qty)").collect()
+    assert result.to_arrow().column_names[2:] == ["qty", "n", "spread", "firing"]
+    assert [tuple(row.values())[2:] for row in result.latest()] == [(11 / 3, 3, 7, 1), (4.0, 1, 0, 0)]
+    with pytest.raises(et.SqlError, match="takes aggregates"):
+        windows.agg(qty="SUM(qty) + qty")

@@ -81,7 +81,7 @@ class Driver:
         return self._fired([self._driver.advance_watermark(time)])
 
     def advance_clock(self, duration: Duration) -> list[Row]:
-        """Move processing time on. It starts at the epoch, and nothing else moves it.
+        """Move processing time on. It starts at the epoch, and nothing else moves it. `idle` goes by it too.
 
         >>> driver = et.Driver(lambda s: s.with_processing_time().window_all("1m").count().select("count"))
         >>> driver.push(orders), driver.advance_clock("59s"), driver.advance_clock("1s")

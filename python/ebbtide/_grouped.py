@@ -29,7 +29,7 @@ class Grouped:
         self._grouping = grouping
 
     def agg(self, /, *unnamed: Never, **named: _core.Aggregate | str) -> Stream:
-        """Compute several aggregates, each under its keyword. One may be SQL text.
+        """Compute several aggregates, each under its keyword. One may be SQL text, even a formula of aggregates.
 
         >>> by_minute.agg(n=et.count(), big="SUM(money) FILTER (WHERE money > 4)").collect()
         window_start         window_end           n   big

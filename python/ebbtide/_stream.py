@@ -11,6 +11,8 @@ from ebbtide._schema import Schema
 from ebbtide._types import Duration, Row
 
 if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
     from ebbtide._grouped import KeyedStream, WindowedStream
 
 __tracebackhide__ = True
@@ -37,8 +39,8 @@ class Stream(Runnable):
         delay: Duration | None = None,
         unit: Literal["s", "ms", "us", "ns"] | None = None,
         format: str | None = None,
-        tz: str | None = None,
-        input_tz: str | None = None,
+        tz: str | ZoneInfo | None = None,
+        input_tz: str | ZoneInfo | None = None,
         ambiguous: Literal["raise", "earlier", "later"] = "raise",
         name: str | None = None,
         strict: bool = False,
@@ -67,7 +69,8 @@ class Stream(Runnable):
         >>> et.stream([{"t": 1500}]).with_event_time("t", unit="ms", delay="5s").print()
         +I[1970-01-01T00:00:01.500]
         """
-        options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
+        zones = (zone if zone is None else str(zone) for zone in (tz, input_tz))
+        options = (delay, unit, format, *zones, ambiguous, name, strict, idle, max_ahead)
         return Stream(self._plan.with_event_time(_advice.column_name("with_event_time", column), *options))
 
     def with_processing_time(self, name: str = "proctime") -> Stream:

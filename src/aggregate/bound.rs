@@ -52,6 +52,7 @@ impl Recipe {
             }
             (&Function::Quantile(share), [argument]) => quantile::quantile(call, argument, share),
             (Function::CollectList, [argument]) => list::collect(call, argument),
+            (Function::ArrayAgg, [argument]) => list::unwrap(call, argument),
             (Function::ListAgg { separator }, [argument]) => list::join(call, argument, separator),
             _ => bail!(Plan, "{} takes one column, got {}", call.function.name(), arguments.len()),
         }

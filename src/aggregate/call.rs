@@ -30,6 +30,8 @@ pub enum Function {
     /// Exact, and linear between neighbours.
     Quantile(f64),
     CollectList,
+    /// `CollectList` for values that may be null. Each comes in a struct of one field, so that it is not skipped.
+    ArrayAgg,
     ListAgg {
         separator: String,
     },
@@ -54,6 +56,7 @@ impl Function {
             Self::Std { sample: false } => "std_pop",
             Self::Quantile(_) => "quantile",
             Self::CollectList => "collect_list",
+            Self::ArrayAgg => "array_agg",
             Self::ListAgg { .. } => "listagg",
             Self::MinBy => "min_by",
             Self::MaxBy => "max_by",
@@ -98,8 +101,8 @@ impl Call {
 
     /// Whether its result depends on the order in which rows arrive.
     pub fn is_order_sensitive(&self) -> bool {
-        use Function::{CollectList, First, Last, ListAgg, MaxBy, MinBy};
-        matches!(self.function, First | Last | CollectList | ListAgg { .. } | MinBy | MaxBy)
+        use Function::{ArrayAgg, CollectList, First, Last, ListAgg, MaxBy, MinBy};
+        matches!(self.function, First | Last | CollectList | ArrayAgg | ListAgg { .. } | MinBy | MaxBy)
     }
 
     /// Checks the call against the columns. `MinBy` and `MaxBy` leave the `hidden` ones out of their result.

@@ -27,6 +27,20 @@ pub(super) fn collect(call: &Call, argument: &Field) -> Result<Recipe> {
     Ok(recipe(codec, Box::new(move |lists| convert(&(Arc::new(lists) as ArrayRef), &kind)), result))
 }
 
+/// Lists the first field of structs.
+pub(super) fn unwrap(call: &Call, argument: &Field) -> Result<Recipe> {
+    let codec = Codec::new(call, argument)?;
+    let DataType::Struct(fields) = &codec.kind else { return collect(call, argument) };
+    let item = Arc::new(Field::new_list_field(fields[0].data_type().clone(), true));
+    let result = DataType::List(item.clone());
+    let summary = move |lists: LargeListArray| {
+        let values = lists.values().as_struct().column(0).clone();
+        let lists = LargeListArray::try_new(item.clone(), lists.offsets().clone(), values, None)?;
+        convert(&(Arc::new(lists) as ArrayRef), &DataType::List(item.clone()))
+    };
+    Ok(recipe(codec, Box::new(summary), result))
+}
+
 pub(super) fn join(call: &Call, argument: &Field, separator: &str) -> Result<Recipe> {
     let (codec, separator) = (Codec::new(call, argument)?, separator.to_owned());
     if !codec.kind.is_string() && !codec.kind.is_null() {

@@ -14,8 +14,18 @@ use super::sum::{WideTotal, write_wide};
 use super::{Call, Input};
 use crate::error::Result;
 
-/// The fewest decimal places that Flink gives a mean of decimals.
+/// The fewest decimal places that Flink gives a mean or variance of decimals.
 const SQL_SCALE: i8 = 6;
+
+/// The type of a mean or variance that keeps its fraction.
+pub(super) fn fraction_type(call: &Call, argument: &Field) -> DataType {
+    match Number::of(call, argument) {
+        Ok(Number::Wide { scale }) if call.sql_types && !plain(argument.data_type()).is_integer() => {
+            DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale.max(SQL_SCALE))
+        }
+        _ => float_type(call, argument),
+    }
+}
 
 pub(super) fn mean(call: &Call, argument: &Field) -> Result<Recipe> {
     let kind = plain(argument.data_type());
@@ -23,10 +33,7 @@ pub(super) fn mean(call: &Call, argument: &Field) -> Result<Recipe> {
     let result = match number {
         Number::Duration => kind,
         _ if truncates(call, argument) => kind,
-        Number::Wide { scale } if call.sql_types && !kind.is_integer() => {
-            DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale.max(SQL_SCALE))
-        }
-        _ => float_type(call, argument),
+        _ => fraction_type(call, argument),
     };
     let target = Target::new(call, &result);
     Ok(match number {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::bound::Recipe;
 use super::codec::plain;
 use super::fold::Fold;
-use super::number::{Number, Target, column_of, float_type, not_a_number, truncates, values};
+use super::mean::fraction_type;
+use super::number::{Number, Target, column_of, not_a_number, truncates, values};
 use super::{Call, Function, Input};
 use crate::error::Result;
 
@@ -19,7 +20,7 @@ pub(super) fn variance(call: &Call, argument: &Field, sample: bool) -> Result<Re
         Number::Integer => truncates(call, argument),
         Number::Float | Number::Wide { .. } => false,
     };
-    let result = if whole { plain(argument.data_type()) } else { float_type(call, argument) };
+    let result = if whole { plain(argument.data_type()) } else { fraction_type(call, argument) };
     let root = matches!(call.function, Function::Std { .. });
     let spread = Spread { target: Target::new(call, &result), unfree: sample.into(), root };
     Ok(match whole {

@@ -163,6 +163,9 @@ static FUNCTIONS: &[Function] = &[
     any("REPLACE", 3..=3, |a| to_text(a, "t", |row, out| put(&row.text(0).replace(row.text(1), row.text(2)), out))),
     any("CHAR_LENGTH", 1..=1, |a| to_count(a, |row| row.text(0).chars().count())),
     any("POSITION", 2..=2, |a| to_count(a, text::position)),
+    any("INSTR", 2..=2, |a| to_count(a.into_iter().rev().collect(), text::position)),
+    any("LOCATE", 2..=2, |a| to_count(a, text::position)),
+    any("HASH_CODE", 1..=1, |a| to_count(a, text::hash_code)),
     any("EXTRACT", 2..=2, |mut a| extract(&constant_text(a.remove(0))?, a.remove(0))),
     any("YEAR", 1..=1, |mut a| extract("YEAR", a.remove(0))),
     any("QUARTER", 1..=1, |mut a| extract("QUARTER", a.remove(0))),
@@ -180,5 +183,7 @@ static FUNCTIONS: &[Function] = &[
     any("TO_TIMESTAMP", 1..=1, |mut a| {
         convert(a.remove(0).text()?, &DataType::Timestamp(TimeUnit::Millisecond, None), true)
     }),
+    any("UNIX_TIMESTAMP", 1..=1, |mut a| extract("EPOCH", a.remove(0))),
+    numbers("FROM_UNIXTIME", 1..=2, temporal::from_unix_time),
     numbers("TO_TIMESTAMP_LTZ", 1..=2, temporal::from_epoch),
 ];

@@ -3,13 +3,14 @@
 use arrow_arith::temporal::{DatePart, date_part};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type, IntervalYearMonthType};
-use arrow_array::{ArrayRef, Int64Array};
+use arrow_array::{ArrayRef, Int64Array, StringArray};
 use arrow_cast::cast;
 use arrow_schema::DataType::{self, *};
 use arrow_schema::{IntervalUnit, TimeUnit};
 use chrono::{DateTime, Datelike, Months, NaiveDateTime};
 
 use super::arithmetic::Operator;
+use super::date_format::date_format;
 use super::types::unify;
 use super::value::{pairwise, shared};
 use super::{Typed, type_name};
@@ -181,4 +182,12 @@ pub(super) fn from_epoch(mut arguments: Vec<Typed>) -> Result<Typed> {
     };
     let factor = Typed::constant(shared(Int64Array::from(vec![factor]))?);
     Operator::Multiply.bind(vec![count, factor])?.to(&Int64)?.to(&Timestamp(unit, None))
+}
+
+/// `FROM_UNIXTIME(seconds, pattern)`: the time as text.
+pub(super) fn from_unix_time(mut arguments: Vec<Typed>) -> Result<Typed> {
+    let time = arguments.remove(0).number()?.to(&Int64)?;
+    let time = from_epoch(vec![time, Typed::constant(shared(Int64Array::from(vec![0]))?)])?;
+    let usual = Typed::constant(shared(StringArray::from(vec!["yyyy-MM-dd HH:mm:ss"]))?);
+    date_format(vec![time, arguments.pop().unwrap_or(usual)])
 }

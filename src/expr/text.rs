@@ -176,6 +176,12 @@ pub(super) fn position(row: &Row) -> usize {
     row.text(1).find(row.text(0)).map_or(0, |index| row.text(1)[..index].chars().count() + 1)
 }
 
+/// The size of Java's hash of a string.
+pub(super) fn hash_code(row: &Row) -> usize {
+    let hash = row.text(0).encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+    hash.unsigned_abs() as usize
+}
+
 /// `LIKE(text, pattern, escape)`. Without an escape character there is none.
 pub(super) fn like(mut arguments: Vec<Typed>) -> Result<Typed> {
     let text = arguments.remove(0);

@@ -1,11 +1,11 @@
 //! The watermark at each row of a chunk.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::ScalarBuffer;
 
-use crate::time::DAWN;
+use crate::time::{DAWN, END};
 
 /// The watermark that each row of a chunk meets on arrival, and the one in force after the last.
 ///
@@ -19,6 +19,8 @@ pub struct Marks {
     trailing: Option<(ScalarBuffer<i64>, i64)>,
     /// Unset when every row meets `start`, or while `trailing` has not been worked out.
     each: OnceLock<ScalarBuffer<i64>>,
+    /// The marks from before rows were left out, which show every value that the watermark has had.
+    whole: Option<Arc<Self>>,
 }
 
 impl Default for Marks {
@@ -30,18 +32,19 @@ impl Default for Marks {
 impl Marks {
     /// Every row meets `start`; then the watermark moves to `end`.
     pub fn level(start: i64, end: i64) -> Self {
-        Self { start, end, trailing: None, each: OnceLock::new() }
+        Self { start, end, trailing: None, each: OnceLock::new(), whole: None }
     }
 
     /// Row `i` meets `each[i]`; then the watermark moves to `end`.
     pub fn explicit(each: impl Into<ScalarBuffer<i64>>, end: i64) -> Self {
         let each = each.into();
-        Self { start: each.first().copied().unwrap_or(end), end, trailing: None, each: OnceLock::from(each) }
+        let start = each.first().copied().unwrap_or(end);
+        Self { each: OnceLock::from(each), ..Self::level(start, end) }
     }
 
     /// After each row the watermark rises to its time less `lag`, from `start` to `end`.
     pub fn trailing(start: i64, times: ScalarBuffer<i64>, lag: i64, end: i64) -> Self {
-        Self { start, end, trailing: Some((times, lag)), each: OnceLock::new() }
+        Self { trailing: Some((times, lag)), ..Self::level(start, end) }
     }
 
     /// The watermark that the first row meets.
@@ -85,9 +88,24 @@ impl Marks {
     /// The marks of `rows`, which ascend and may repeat. Rows left out have still moved the watermark.
     pub fn take(&self, rows: &[u32]) -> Self {
         match self.each() {
-            Some(each) => Self::explicit(rows.iter().map(|&row| each[row as usize]).collect::<Vec<_>>(), self.end),
+            Some(each) => {
+                Self::explicit(rows.iter().map(|&row| each[row as usize]).collect::<Vec<_>>(), self.end).within(self)
+            }
             None => self.clone(),
         }
+    }
+
+    /// The same marks, for rows that stand for only some of those of `earlier`.
+    pub fn within(self, earlier: &Self) -> Self {
+        Self { whole: Some(earlier.whole.clone().unwrap_or_else(|| Arc::new(earlier.clone()))), ..self }
+    }
+
+    /// The watermark's first value at or after `time`, even if the row that caused it is gone. [`END`] if not known.
+    pub fn reaching(&self, time: i64) -> i64 {
+        let whole = self.whole.as_deref().unwrap_or(self);
+        let each = whole.each().unwrap_or_default();
+        let later = each.get(each.partition_point(|&mark| mark < time)).copied();
+        later.or((whole.end >= time).then_some(whole.end)).unwrap_or(END)
     }
 
     /// The marks of a chunk of `rows` rows, each changed by `change`, which keeps their order.
@@ -102,7 +120,7 @@ impl Marks {
     pub fn slice(&self, rows: Range<usize>, count: usize) -> Self {
         let end = if rows.end < count { self.at(rows.end) } else { self.end };
         match self.each().and(self.each.get()) {
-            Some(each) => Self::explicit(each.slice(rows.start, rows.len()), end),
+            Some(each) => Self::explicit(each.slice(rows.start, rows.len()), end).within(self),
             None => Self::level(self.start, end),
         }
     }

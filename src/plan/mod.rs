@@ -22,7 +22,7 @@ pub use filter::Filter;
 pub use join::{Join, JoinKey};
 pub use node::{Node, Plan};
 pub use over::OverStep;
-pub use select::Select;
+pub use select::{Others, Select};
 pub use step::{Bound, Step};
 pub use time_column::{RestoreTime, ShowTime};
 pub use top_n::TopN;

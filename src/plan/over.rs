@@ -6,7 +6,7 @@ use super::{Bound, Step, listed};
 use crate::aggregate::{Call, Function};
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::flow::{Needs, Shape, Usage};
+use crate::flow::{Needs, Progress, Shape, Usage};
 use crate::operator::{Frame, Keying, Measure, Over, in_order};
 use crate::time::Span;
 
@@ -41,6 +41,10 @@ impl Step for OverStep {
         let (input, base) = (&inputs[0], inputs[0].time_base()?);
         let frame = match self.frame {
             Frame::Rows(count) => Frame::Rows(count),
+            // As in Flink, rows that arrive within one tick of the clock are not peers in an unbounded frame.
+            Frame::Range(None) if input.timing.as_ref().is_some_and(|timing| timing.progress == Progress::Clock) => {
+                Frame::Rows(None)
+            }
             Frame::Range(length) => Frame::Range(length.map(|length| length.ticks(base)).transpose()?),
         };
         let (mut fields, mut measures) = (Vec::new(), Vec::new());

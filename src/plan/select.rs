@@ -15,25 +15,42 @@ use crate::operator::stateless;
 /// `select`, or `with_columns` if it keeps the others. Every expression sees the input's columns only.
 pub struct Select {
     pub columns: Vec<(String, Expr)>,
-    /// Whether the input's columns stay. One that has the name of a new column is replaced where it stands.
-    pub keep_others: bool,
+    pub others: Others,
+}
+
+/// Which of the input's columns stay. One that has the name of a new column is replaced where it stands.
+#[derive(PartialEq, Eq)]
+pub enum Others {
+    None,
+    Except(Vec<String>),
+}
+
+impl Others {
+    pub const ALL: Self = Self::Except(Vec::new());
 }
 
 impl Select {
+    fn keeps_others(&self) -> bool {
+        self.others != Others::None
+    }
+
     /// Every column of the result.
     fn outputs(&self, schema: &Schema) -> Result<Vec<(String, Expr)>> {
         let mut names = HashSet::new();
         if let Some((name, _)) = self.columns.iter().find(|(name, _)| !names.insert(name)) {
             bail!(Plan, "'{name}' is selected twice; give one of them another name");
         }
-        let others = if self.keep_others { &schema.fields()[..] } else { &[] };
+        let others = if self.keeps_others() { &schema.fields()[..] } else { &[] };
         let mut outputs: Vec<_> =
             others.iter().map(|field| (field.name().clone(), Expr::column(field.name()))).collect();
         for (name, value) in &self.columns {
-            match find_column(schema, name).ok().filter(|_| self.keep_others) {
+            match find_column(schema, name).ok().filter(|_| self.keeps_others()) {
                 Some(index) => outputs[index] = (name.clone(), value.clone()),
                 None => outputs.push((name.clone(), value.clone())),
             }
+        }
+        if let Others::Except(dropped) = &self.others {
+            outputs.retain(|(name, _)| !dropped.contains(name));
         }
         Ok(outputs)
     }
@@ -45,7 +62,7 @@ impl Step for Select {
             true => name.clone(),
             false => format!("{name}={value}"),
         });
-        let step = if self.keep_others { "with_columns" } else { "select" };
+        let step = if self.keeps_others() { "with_columns" } else { "select" };
         format!("{step}({})", columns.collect::<Vec<_>>().join(", "))
     }
 
@@ -90,7 +107,7 @@ impl Step for Select {
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
-        let mut needs = if self.keep_others { wanted.clone() } else { Needs::default() };
+        let mut needs = if self.keeps_others() { wanted.clone() } else { Needs::default() };
         needs.named.retain(|name, _| self.columns.iter().all(|(new, _)| new != name));
         for (name, value) in &self.columns {
             match wanted.usage(name) {

@@ -91,8 +91,11 @@ impl PyDriver {
             }
         }
         let feeds: Vec<_> = inputs.iter().map(|input| input.borrow(py).source.clone()).collect();
-        let driver = Mutex::new(Driver::new(&plan.0, &feeds, skips_bad_rows, saved)?);
-        Ok(Self { driver, inputs, reporter: Reporter::new(&plan.0), keeper: plan.1.clone() })
+        let driver = Driver::new(&plan.0, &feeds, skips_bad_rows, saved)?;
+        for (number, input) in inputs.iter().enumerate() {
+            input.borrow_mut(py).converter.serve(driver.feed_needs(number).cloned());
+        }
+        Ok(Self { driver: Mutex::new(driver), inputs, reporter: Reporter::new(&plan.0), keeper: plan.1.clone() })
     }
 
     fn push(&mut self, py: Python, input: usize, rows: &Bound<PyAny>) -> Result<Burst> {

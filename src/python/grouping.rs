@@ -14,7 +14,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::flow::find_column;
-use crate::plan::{Assigner, Plan, Step, WindowFunction, WindowStep};
+use crate::plan::{Assigner, Others, Plan, Select, Step, WindowFunction, WindowStep};
 use crate::runtime::explain;
 use crate::sql::parse_aggregate;
 use crate::time::Span;
@@ -107,16 +107,21 @@ impl PyGrouping {
         if named.is_empty() {
             bail!(Plan, "agg() needs at least one aggregate, as in agg(total=et.sum(\"money\"))");
         }
-        let call = |(name, value): (String, Bound<PyAny>)| match (value.cast::<PyAggregate>(), value.extract::<&str>())
-        {
-            (Ok(aggregate), _) => Ok(Call { name, ..aggregate.get().0.clone() }),
-            (_, Ok(text)) => parse_aggregate(&name, text),
-            _ => bail!(Plan, "{name}= takes an aggregate such as et.sum(\"money\") or \"SUM(money)\", got {value:?}"),
-        };
-        self.finish(
-            WindowFunction::Aggregates(named.into_iter().map(call).collect::<Result<_>>()?),
-            self.keeper.clone(),
-        )
+        let (mut calls, mut columns, mut spent) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, value) in named {
+            let (parts, formula) = match (value.cast::<PyAggregate>(), value.extract::<&str>()) {
+                (Ok(aggregate), _) => (vec![Call { name: name.clone(), ..aggregate.get().0.clone() }], None),
+                (_, Ok(text)) => parse_aggregate(&name, text)?,
+                _ => {
+                    bail!(Plan, "{name}= takes an aggregate such as et.sum(\"money\") or \"SUM(money)\", got {value:?}")
+                }
+            };
+            columns.extend(formula.map(|formula| (name, formula)));
+            spent.extend(parts.iter().skip(1).map(|part| part.name.clone()));
+            calls.extend(parts);
+        }
+        let plan = self.finish(WindowFunction::Aggregates(calls), self.keeper.clone())?;
+        if columns.is_empty() { Ok(plan) } else { plan.then(Select { columns, others: Others::Except(spent) }) }
     }
 
     fn explain(&self) -> String {

@@ -11,7 +11,7 @@ use super::table::PyTable;
 use super::user::{BatchStep, RowStep};
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::plan::{EventTime, Filter, MaxAhead, Plan, ProcessingTime, Select, Step, Union};
+use crate::plan::{EventTime, Filter, MaxAhead, Others, Plan, ProcessingTime, Select, Step, Union};
 use crate::runtime::explain;
 use crate::sql::parse_expr;
 use crate::time::{Span, TimeReading, parse_unit};
@@ -78,7 +78,10 @@ impl PyPlan {
     fn select(&self, columns: Vec<String>, computed: Vec<(String, String)>, keep_others: bool) -> Result<Self> {
         let named = columns.into_iter().map(|name| Ok((name.clone(), Expr::column(name))));
         let computed = computed.into_iter().map(|(name, text)| Ok((name, parse_expr(&text)?)));
-        self.then(Select { columns: named.chain(computed).collect::<Result<_>>()?, keep_others })
+        self.then(Select {
+            columns: named.chain(computed).collect::<Result<_>>()?,
+            others: if keep_others { Others::ALL } else { Others::None },
+        })
     }
 
     /// `method` is `map`, `flat_map`, `filter` or `key_by`.

@@ -7,9 +7,10 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
 use super::job::{Job, Output, Status};
+use super::pipeline::Fed;
 use crate::bail;
 use crate::error::Result;
-use crate::flow::State;
+use crate::flow::{Needs, State};
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source};
 use crate::operator::{BadRows, Turn};
 use crate::plan::Plan;
@@ -58,6 +59,8 @@ pub struct Driver {
     bad_rows: BadRows,
     /// Processing time, in nanoseconds since the epoch.
     now: i64,
+    /// The processing time of each source's latest rows.
+    heard: Vec<i64>,
     /// Watermarks that were set before every step was bound, to be set again.
     forced: Vec<ArrayRef>,
     turns: u64,
@@ -100,12 +103,19 @@ impl Driver {
         }
         let header = saved.as_ref().and_then(|saved| saved.first());
         let (now, finished) = header.map_or(Ok((0, false)), |header| header.get("driver"))?;
+        let mut heard: Vec<i64> = header.and_then(|header| header.get("heard").ok()).unwrap_or_default();
+        heard.resize(job.sources.len(), now);
         let forced =
             header.iter().flat_map(|header| header.table("forced")).flat_map(RecordBatch::columns).cloned().collect();
         job.start(saved)?;
         others.retain(|(source, _)| !job.has_ended(*source));
         let bad_rows = if skips_bad_rows { BadRows::Skip } else { BadRows::RefuseAll };
-        Ok(Self { job, feeds, others, bad_rows, now, forced, turns: 0, finished, broken: false })
+        Ok(Self { job, feeds, others, bad_rows, now, heard, forced, turns: 0, finished, broken: false })
+    }
+
+    /// How the job uses the columns of feed number `feed`.
+    pub fn feed_needs(&self, feed: usize) -> Option<&Needs> {
+        Some(&self.job.pipeline.parts[self.job.pipeline.leaves[self.feeds[feed]?]].wanted)
     }
 
     /// The columns of the results, once they are known.
@@ -168,6 +178,7 @@ impl Driver {
         self.check_sound()?;
         let mut header = State::default();
         header.set("driver", &(self.now, self.finished))?;
+        header.set("heard", &self.heard)?;
         for time in &self.forced {
             header.append("forced", RecordBatch::try_from_iter([("time", time.clone())])?);
         }
@@ -204,7 +215,12 @@ impl Driver {
     }
 
     fn turn(&mut self, source: Option<usize>, rows: Option<Decoded>, output: &mut Output) -> Result<()> {
+        let mut heard = self.heard.clone();
+        source.into_iter().for_each(|source| heard[source] = self.now);
+        let silence = |heard: i64| Duration::from_nanos(self.now.abs_diff(heard));
+        let fed = heard.iter().map(|&heard| Fed { silence: silence(heard), ..Fed::default() }).collect();
         let turn = Turn {
+            all_silent_for: heard.iter().copied().map(silence).min().unwrap_or_default(),
             number: self.turns,
             now: self.now,
             threads: 1,
@@ -213,7 +229,7 @@ impl Driver {
             ..Turn::default()
         };
         self.broken = true;
-        let mut taken = self.job.take(source, rows, Vec::new(), turn)?;
+        let mut taken = self.job.take(source, rows, fed, turn)?;
         (self.broken, self.turns) = (false, self.turns + 1);
         if self.job.pipeline.parts.iter().all(|part| part.outline().is_some()) {
             self.forced.clear();
@@ -224,6 +240,7 @@ impl Driver {
                 Err(refusal)
             }
             None => {
+                self.heard = heard;
                 self.job.record(taken, output);
                 Ok(())
             }

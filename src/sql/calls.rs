@@ -1,7 +1,10 @@
 //! Function calls: scalar ones, and those that work on several rows and so need a step of their own.
 
 use arrow_schema::SortOptions;
-use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, WindowFrameBound, WindowFrameUnits};
+use sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment, WindowFrameBound,
+    WindowFrameUnits,
+};
 use sqlparser::tokenizer::Location;
 
 use super::literal::{constant, constant_integer, constant_span, constant_text, span_literal, text_literal, unit_name};
@@ -18,7 +21,7 @@ use crate::time::Span;
 pub(super) const GROUP_WINDOWS: [&str; 3] = ["TUMBLE", "HOP", "SESSION"];
 
 /// Other names of functions: Flink's, then those of the fluent API.
-const ALIASES: [(&str, &str); 14] = [
+const ALIASES: [(&str, &str); 13] = [
     ("CEILING", "CEIL"),
     ("CHARACTER_LENGTH", "CHAR_LENGTH"),
     ("SUBSTR", "SUBSTRING"),
@@ -32,11 +35,10 @@ const ALIASES: [(&str, &str); 14] = [
     ("STD", "STDDEV_SAMP"),
     ("VAR", "VAR_SAMP"),
     ("QUANTILE", "PERCENTILE"),
-    ("COLLECT_LIST", "ARRAY_AGG"),
 ];
 
 /// The parameters here stand in for those of each call.
-static AGGREGATES: [(&str, Function); 14] = [
+static AGGREGATES: [(&str, Function); 15] = [
     ("COUNT", Function::Count),
     ("SUM", Function::Sum),
     ("AVG", Function::Mean),
@@ -49,7 +51,8 @@ static AGGREGATES: [(&str, Function); 14] = [
     ("STDDEV_POP", Function::Std { sample: false }),
     ("STDDEV_SAMP", Function::Std { sample: true }),
     ("PERCENTILE", Function::Quantile(0.5)),
-    ("ARRAY_AGG", Function::CollectList),
+    ("ARRAY_AGG", Function::ArrayAgg),
+    ("COLLECT_LIST", Function::CollectList),
     ("LISTAGG", Function::ListAgg { separator: String::new() }),
 ];
 
@@ -101,12 +104,26 @@ pub(super) fn plain_arguments(function: &ast::Function) -> Result<&[FunctionArg]
 /// The arguments, and whether `DISTINCT` precedes them.
 fn argument_list(function: &ast::Function) -> Result<(&[FunctionArg], bool)> {
     let extras = !function.within_group.is_empty() || function.parameters != FunctionArguments::None;
+    let follows_nulls = matches!(
+        (&name_of(&function.name)[..], null_treatment(function)),
+        (_, None) | ("ARRAY_AGG", _) | ("FIRST_VALUE" | "LAST_VALUE", Some(NullTreatment::IgnoreNulls))
+    );
+    let is_plain = |clause| matches!(clause, &FunctionArgumentClause::IgnoreOrRespectNulls(_));
     match &function.args {
-        FunctionArguments::List(list) if list.clauses.is_empty() && !extras && function.null_treatment.is_none() => {
+        FunctionArguments::List(list) if list.clauses.iter().all(is_plain) && !extras && follows_nulls => {
             Ok((&list.args, list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct)))
         }
         _ => bail!(Plan, "this form of call is not supported: {}", shortened(function)),
     }
+}
+
+/// `IGNORE NULLS` or `RESPECT NULLS`, inside the parentheses or after them.
+fn null_treatment(function: &ast::Function) -> Option<NullTreatment> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    function.null_treatment.or(match list.clauses.first() {
+        Some(&FunctionArgumentClause::IgnoreOrRespectNulls(treatment)) => Some(treatment),
+        _ => None,
+    })
 }
 
 pub(super) fn unnamed(arguments: &[FunctionArg]) -> Result<Vec<&ast::Expr>> {
@@ -217,6 +234,11 @@ impl Lowering<'_> {
             Function::Count if !distinct => {
                 arguments.retain(|argument| !matches!(constant(argument), Ok(Some(_))));
                 Function::Count
+            }
+            Function::ArrayAgg if null_treatment(written) == Some(NullTreatment::IgnoreNulls) => Function::CollectList,
+            Function::ArrayAgg if arguments.len() == 1 => {
+                arguments = vec![Expr::call("ROW", arguments)?];
+                Function::ArrayAgg
             }
             Function::ListAgg { .. } if arguments.len() == 2 => match constant_text(&arguments.remove(1))? {
                 Some(separator) => Function::ListAgg { separator },

@@ -34,13 +34,22 @@ impl Dialect for Flink {
         true
     }
 
+    fn supports_window_function_null_treatment_arg(&self) -> bool {
+        true
+    }
+
+    /// Otherwise a mistake within a `CASE` makes the parser start again, and take the word for a column.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        matches!(keyword, Keyword::CASE | Keyword::NOT | Keyword::EXISTS | Keyword::INTERVAL | Keyword::TRIM)
+    }
+
     /// Reads the argument `TABLE t PARTITION BY k` into a [`TableArgument`].
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         let [first, second] = parser.peek_tokens();
         let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
         (is(&first, Keyword::TABLE) && matches!(second, Token::Word(_) | Token::LParen)).then(|| {
             let span = parser.next_token().span;
-            let mut parts = vec![parser.parse_prefix()?];
+            let mut parts = vec![parser.parse_subexpr(u8::MAX)?];
             if parser.parse_keywords(&[Keyword::PARTITION, Keyword::BY]) {
                 match parser.parse_expr()? {
                     Expr::Tuple(keys) => parts.extend(keys),

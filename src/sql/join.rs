@@ -13,7 +13,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::operator::JoinKind;
-use crate::plan::{Closed, Join, JoinKey, Select};
+use crate::plan::{Closed, Join, JoinKey, Others, Select};
 
 impl Planner<'_> {
     pub fn filtered_tables(&mut self, from: &[ast::TableWithJoins], conditions: Vec<&ast::Expr>) -> Result<Relation> {
@@ -172,7 +172,7 @@ impl Sides {
                 source.clone_from(name);
             }
         }
-        let right = right.then(Select { columns, keep_others: false })?;
+        let right = right.then(Select { columns, others: Others::None })?;
         let fields: Vec<_> = left.shape.schema.fields().iter().chain(right.shape.schema.fields()).cloned().collect();
         Ok(Self { left, right, windows: [left_windows, right_windows], schema: Schema::new(fields) })
     }

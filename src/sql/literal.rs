@@ -162,7 +162,16 @@ pub(super) fn data_type(written: &ast::DataType) -> Result<DataType> {
             unit @ (TimeUnit::Second | TimeUnit::Millisecond) => DataType::Time32(unit),
             unit => DataType::Time64(unit),
         },
-        Timestamp(digits, TimezoneInfo::None) => DataType::Timestamp(time_unit(digits.unwrap_or(6)), None),
+        Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+            DataType::Timestamp(time_unit(digits.unwrap_or(6)), None)
+        }
+        Custom(name, digits)
+            if name.to_string().eq_ignore_ascii_case("TIMESTAMP_LTZ")
+                && digits.len() <= 1
+                && let Ok(digits) = digits.first().map_or(Ok(6), |digits| digits.to_string().parse()) =>
+        {
+            DataType::Timestamp(time_unit(digits), None)
+        }
         _ => bail!(
             Plan,
             "there is no type {written}; use BOOLEAN, INT, BIGINT, DOUBLE, DECIMAL(p, s), STRING, DATE or TIMESTAMP(3)"

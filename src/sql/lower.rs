@@ -161,6 +161,9 @@ impl<'a> Lowering<'a> {
 
     /// A placeholder among the choices may stand for any number of them.
     fn is_in(&mut self, value: &ast::Expr, choices: &[ast::Expr]) -> Result<Expr> {
+        if let ast::Expr::Tuple(values) = value {
+            return self.is_among_rows(values, choices);
+        }
         let mut arguments = vec![self.lower(value)?];
         for choice in choices {
             if let ast::Expr::Value(ast::ValueWithSpan { value: Value::Placeholder(name), .. }) = choice {
@@ -171,6 +174,18 @@ impl<'a> Lowering<'a> {
             }
         }
         if arguments.len() == 1 { Ok(truth(false)) } else { Expr::call("IN", arguments) }
+    }
+
+    /// `(a, b) IN ((1, 2), ...)`.
+    fn is_among_rows(&mut self, values: &[ast::Expr], choices: &[ast::Expr]) -> Result<Expr> {
+        let matches = choices.iter().map(|choice| match choice {
+            ast::Expr::Tuple(parts) if parts.len() == values.len() => {
+                let equal = values.iter().zip(parts).map(|(value, part)| self.call("=", [value, part]));
+                Expr::call("AND", equal.collect::<Result<_>>()?)
+            }
+            _ => Err(self.text.error(choice, format!("each choice needs {} values in parentheses", values.len()))),
+        });
+        Expr::call("OR", matches.collect::<Result<_>>()?)
     }
 
     /// A column, which may have its table before it and the fields of nested objects after it.
@@ -238,11 +253,16 @@ impl<'a> Lowering<'a> {
     }
 
     fn interval(&mut self, interval: &ast::Interval) -> Result<Expr> {
-        let Some(value) = constant(&self.lower(&interval.value)?)? else {
+        let (negative, value) = match &*interval.value {
+            ast::Expr::UnaryOp { op: UnaryOperator::Minus, expr } => (true, &**expr),
+            value => (false, value),
+        };
+        let Some(value) = constant(&self.lower(value)?)? else {
             bail!(Plan, "an interval is a constant; for one that varies, write n * INTERVAL '1' SECOND");
         };
         let value = arrow_cast::display::array_value_to_string(&value, 0)?;
-        literal::interval(&value, interval.leading_field.as_ref(), interval.last_field.as_ref())
+        let length = literal::interval(&value, interval.leading_field.as_ref(), interval.last_field.as_ref())?;
+        if negative { Expr::call("-", vec![length]) } else { Ok(length) }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::expr::{Expr, type_name};
 use crate::flow::{Bounds, Progress, Shape};
-use crate::plan::{Assigner, EventTime, Filter, Plan, RestoreTime, Select, Step, TopN};
+use crate::plan::{Assigner, EventTime, Filter, Others, Plan, RestoreTime, Select, Step, TopN};
 use crate::window::Alignment;
 
 const MAX_STEPS: usize = 500;
@@ -173,7 +173,7 @@ impl Relation {
     fn row_step(mut self, step: RowStep) -> Result<Self> {
         self.plan = match step.clone() {
             RowStep::Filter(predicate) => self.steps.apply(&[&self.plan], Filter { predicate })?,
-            RowStep::Compute(columns) => self.steps.apply(&[&self.plan], Select { columns, keep_others: true })?,
+            RowStep::Compute(columns) => self.steps.apply(&[&self.plan], Select { columns, others: Others::ALL })?,
         };
         self.shape = shape_of(&self.plan)?;
         self.since.push(step);
@@ -257,7 +257,7 @@ impl Relation {
     /// The plan with just the query's columns, under `names`.
     pub fn finish(&self, names: &[String]) -> Result<Plan> {
         let columns = names.iter().cloned().zip(self.columns.iter().map(|column| Expr::column(&column.source)));
-        self.steps.apply(&[&self.plan], Select { columns: columns.collect(), keep_others: false })
+        self.steps.apply(&[&self.plan], Select { columns: columns.collect(), others: Others::None })
     }
 
     /// The columns' names, with repeats numbered.

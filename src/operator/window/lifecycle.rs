@@ -15,7 +15,7 @@ use super::store::{Outcome, Share, Store, Work};
 use super::wakeups::Wakeups;
 use crate::aggregate::{Op, Slot};
 use crate::error::Result;
-use crate::flow::{Rows, State};
+use crate::flow::{Marks, Rows, State};
 use crate::keys::{AHEAD, KeyId, KeyList, KeyTable, prefetch};
 use crate::time::{DAWN, END};
 use crate::window::{Domain, Judge, Moment, Trigger, Verdict, Window};
@@ -145,7 +145,7 @@ impl Lifecycle {
                 let mark = marks.map_or(chunk.marks.start(), |marks| marks[row]);
                 let at = Arrival { key, row, time: chunk.times.get(row).copied().unwrap_or(0), mark };
                 if punctual {
-                    self.wake_all(mark)?;
+                    self.wake_all(&chunk.marks, mark)?;
                 } else if self.states[key as usize].wake <= mark {
                     self.wake(key, mark, mark)?;
                 }
@@ -311,12 +311,13 @@ impl Lifecycle {
         self.log.closed.push(pane.slot);
     }
 
-    /// Fires every key's timers up to `mark`.
+    /// Fires every key's timers up to `mark`, which is one of `marks`.
     #[inline]
-    fn wake_all(&mut self, mark: i64) -> Result<()> {
+    fn wake_all(&mut self, marks: &Marks, mark: i64) -> Result<()> {
         while self.by_watermark.earliest() <= mark.min(LAST) {
             let punctual = self.spec.calls_user();
             let limit = if punctual { self.by_watermark.earliest() } else { mark.min(LAST) };
+            let reached = if punctual { marks.reaching(limit).min(mark) } else { mark };
             let mut keys = self.by_watermark.take_due(limit);
             if punctual {
                 self.keys.sort(&mut keys, |key| *key);
@@ -324,7 +325,7 @@ impl Lifecycle {
             for (position, &key) in keys.iter().enumerate() {
                 keys.get(position + AHEAD).inspect(|&&key| prefetch(&self.states, key as usize));
                 if self.states[key as usize].wake <= limit {
-                    self.wake(key, limit, mark)?;
+                    self.wake(key, limit, reached)?;
                 }
                 self.by_watermark.request(key, self.states[key as usize].wake);
             }
@@ -454,7 +455,7 @@ impl Lifecycle {
         self.take_rows(work, share)?;
         let last_met = work.chunk.len().checked_sub(1).map_or(DAWN, |row| marks.at(row));
         self.watermark = self.watermark.max(if marks.end() == END { last_met } else { marks.end() });
-        self.wake_all(marks.end())?;
+        self.wake_all(marks, marks.end())?;
         self.replay(work)
     }
 }

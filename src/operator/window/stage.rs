@@ -174,9 +174,11 @@ impl Stage for WindowStage {
                 late.extend(outcome.late);
             }
             self.report_late(&work.chunk, late, turn)?;
-            output.extend(
-                assemble(&self.spec, fired, end)?.into_iter().map(|chunk| Chunk { idle: work.chunk.idle, ..chunk }),
-            );
+            output.extend(assemble(&self.spec, fired, end)?.into_iter().map(|chunk| Chunk {
+                idle: work.chunk.idle,
+                marks: chunk.marks.within(&work.chunk.marks),
+                ..chunk
+            }));
         }
         Ok(output)
     }

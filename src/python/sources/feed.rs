@@ -8,7 +8,7 @@ use pyo3::types::PyDict;
 use super::arrow::{self, as_asked, is_arrow, nullable};
 use super::data::Data;
 use crate::error::Result;
-use crate::flow::{Origin, State};
+use crate::flow::{Needs, Origin, State};
 use crate::io::{Decoded, conform};
 use crate::python::values::{RowReader, Typing, is_column, snapshot};
 
@@ -23,6 +23,13 @@ impl Feed {
     /// `name` is for messages, such as "the iterator".
     pub fn new(name: &str, typing: Typing) -> Self {
         Self { name: name.into(), rows: RowReader::new(name, typing.clone()), typing }
+    }
+
+    /// Says how the job uses the columns.
+    pub fn serve(&mut self, needs: Option<Needs>) {
+        let (schema, done) = (self.schema(), self.rows.done());
+        *self = Self::new(&self.name, Typing { needs, ..self.typing.clone() });
+        schema.iter().for_each(|schema| self.rows.resume(schema, done));
     }
 
     pub fn schema(&self) -> Option<SchemaRef> {

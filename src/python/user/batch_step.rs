@@ -130,8 +130,7 @@ impl Operator for Calling {
                 piece = chunk.take(&Vec::from_iter(start as u32..end as u32))?;
             }
             if end < chunk.len() {
-                let met: Vec<_> = (start..end).map(|row| chunk.marks.at(row)).collect();
-                piece.marks = Marks::explicit(met, chunk.marks.at(end));
+                piece.marks = chunk.marks.slice(start..end, chunk.len());
             }
             let result = Python::attach(|py| self.call(py, &piece.batch))?;
             self.place(piece, result)
