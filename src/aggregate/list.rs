@@ -27,7 +27,7 @@ pub(super) fn collect(call: &Call, argument: &Field) -> Result<Recipe> {
     Ok(recipe(codec, Box::new(move |lists| convert(&(Arc::new(lists) as ArrayRef), &kind)), result))
 }
 
-/// Lists the first field of structs.
+/// Lists the first field of structs. A group with none gives null.
 pub(super) fn unwrap(call: &Call, argument: &Field) -> Result<Recipe> {
     let codec = Codec::new(call, argument)?;
     let DataType::Struct(fields) = &codec.kind else { return collect(call, argument) };
@@ -35,7 +35,8 @@ pub(super) fn unwrap(call: &Call, argument: &Field) -> Result<Recipe> {
     let result = DataType::List(item.clone());
     let summary = move |lists: LargeListArray| {
         let values = lists.values().as_struct().column(0).clone();
-        let lists = LargeListArray::try_new(item.clone(), lists.offsets().clone(), values, None)?;
+        let filled = lists.offsets().lengths().map(|length| length > 0).collect();
+        let lists = LargeListArray::try_new(item.clone(), lists.offsets().clone(), values, Some(filled))?;
         convert(&(Arc::new(lists) as ArrayRef), &DataType::List(item.clone()))
     };
     Ok(recipe(codec, Box::new(summary), result))

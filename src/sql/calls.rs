@@ -8,8 +8,9 @@ use sqlparser::ast::{
 use sqlparser::tokenizer::Location;
 
 use super::literal::{constant, constant_integer, constant_span, constant_text, span_literal, text_literal, unit_name};
-use super::lower::{Lowering, shortened};
+use super::lower::{Lowering, negated, shortened};
 use super::scope::unused;
+use super::select::all_of;
 use super::text::Place;
 use crate::aggregate::{Call, Function};
 use crate::bail;
@@ -230,13 +231,17 @@ impl Lowering<'_> {
             _ => self.nested("inside another aggregate", &unnamed(arguments)?)?,
         };
         let distinct = distinct || name == "COUNT_DISTINCT";
+        let mut filter = self.nested("inside FILTER", written.filter.as_deref().as_slice())?.pop();
         let function = match function {
             Function::Count if !distinct => {
                 arguments.retain(|argument| !matches!(constant(argument), Ok(Some(_))));
                 Function::Count
             }
-            Function::ArrayAgg if null_treatment(written) == Some(NullTreatment::IgnoreNulls) => Function::CollectList,
             Function::ArrayAgg if arguments.len() == 1 => {
+                if null_treatment(written) == Some(NullTreatment::IgnoreNulls) {
+                    let present = negated(true, Expr::call("IS NULL", arguments.clone())?)?;
+                    filter = all_of(filter.into_iter().chain([present]).collect())?;
+                }
                 arguments = vec![Expr::call("ROW", arguments)?];
                 Function::ArrayAgg
             }
@@ -251,7 +256,6 @@ impl Lowering<'_> {
             },
             other => other,
         };
-        let filter = self.nested("inside FILTER", written.filter.as_deref().as_slice())?.pop();
         Ok(Call { distinct, filter, sql_types: self.scope.is_some(), ..Call::new("", function, arguments) })
     }
 
