@@ -200,7 +200,7 @@ def test_array_agg_keeps_nulls_unless_told_to_ignore_them():
     lists = "ARRAY_AGG(x), ARRAY_AGG(DISTINCT x), ARRAY_AGG(x IGNORE NULLS), ARRAY_AGG(x) FILTER (WHERE qty > 1)"
     query = f"SELECT {lists} FROM (SELECT *, NULLIF(uid, 'b') AS x FROM t) GROUP BY TUMBLE(etime, INTERVAL '1' DAY)"
     assert values(et.sql(query, t=ROWS)) == [(["a", None, "a", "a"], ["a", None], ["a", "a", "a"], [None, "a", "a"])]
-    nothing = f"SELECT ARRAY_AGG(NULLIF(uid, 'a') IGNORE NULLS) FROM t GROUP BY TUMBLE(etime, {TEN})"
+    nothing = f"SELECT ARRAY_AGG(uid) FILTER (WHERE uid = 'b') FROM t GROUP BY TUMBLE(etime, {TEN})"
     assert values(et.sql(nothing, t=ROWS)) == [(["b"],), (None,)]
 
 

@@ -73,3 +73,10 @@ def test_an_input_with_no_rows_and_so_no_columns_changes_nothing():
 def test_streams_that_do_not_match_are_refused(other, message):
     with pytest.raises(et.PlanError, match=message):
         et.stream([{"t": 1, "x": 1}]).union(other)
+
+
+def test_a_window_sees_the_watermark_that_fired_it_though_that_row_is_gone():
+    left, right = (timed(et.stream({"t": times, "keep": [True, False, True]})) for times in ([1, 12, 30], [2, 15, 40]))
+    windows = left.filter("keep").union(right.filter("keep")).window_all("10ms")
+    first = windows.process(lambda key, context, rows: [context.watermark]).collect().to_list()[0]
+    assert first["value"] == datetime(1970, 1, 1) + timedelta(milliseconds=11)

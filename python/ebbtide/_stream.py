@@ -69,8 +69,8 @@ class Stream(Runnable):
         >>> et.stream([{"t": 1500}]).with_event_time("t", unit="ms", delay="5s").print()
         +I[1970-01-01T00:00:01.500]
         """
-        zones = (zone if zone is None else str(zone) for zone in (tz, input_tz))
-        options = (delay, unit, format, *zones, ambiguous, name, strict, idle, max_ahead)
+        tz, input_tz = (zone if zone is None else str(zone) for zone in (tz, input_tz))
+        options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
         return Stream(self._plan.with_event_time(_advice.column_name("with_event_time", column), *options))
 
     def with_processing_time(self, name: str = "proctime") -> Stream:

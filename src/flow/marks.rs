@@ -125,6 +125,12 @@ impl Marks {
         }
     }
 
+    /// Every value that the watermark has had, in order, with repeats.
+    pub fn steps(&self) -> impl Iterator<Item = i64> {
+        let whole = self.whole.as_deref().unwrap_or(self);
+        whole.each().unwrap_or_default().iter().copied().chain([whole.end])
+    }
+
     /// The same marks, moving on to `end` after the last row if that is later.
     pub fn raised_to(self, end: i64) -> Self {
         Self { end: self.end.max(end), ..self }

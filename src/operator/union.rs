@@ -14,6 +14,8 @@ pub struct Merger {
     schema: SchemaRef,
     inputs: Vec<Tributary>,
     watermark: i64,
+    /// The values that bounded inputs' watermarks have had, and that this one has yet to pass.
+    steps: Vec<i64>,
 }
 
 pub struct Tributary {
@@ -45,7 +47,8 @@ impl Tributary {
                 if mark == DAWN { DAWN } else { mark.saturating_mul(self.scale).saturating_add(self.scale - 1) }
             };
             chunk.times = chunk.times.iter().map(|time| time.saturating_mul(self.scale)).collect();
-            chunk.marks = chunk.marks.map(chunk.len(), finer);
+            let steps = Marks::explicit(chunk.marks.steps().map(finer).collect::<Vec<_>>(), finer(chunk.marks.end()));
+            chunk.marks = chunk.marks.map(chunk.len(), finer).within(&steps);
         }
         Ok(chunk)
     }
@@ -53,7 +56,7 @@ impl Tributary {
 
 impl Merger {
     pub fn new(schema: SchemaRef, inputs: Vec<Tributary>) -> Self {
-        Self { schema, inputs, watermark: DAWN }
+        Self { schema, inputs, watermark: DAWN, steps: Vec::new() }
     }
 
     /// Rows of live inputs go on as they come. An idle input holds no other back.
@@ -65,7 +68,15 @@ impl Merger {
         let end = active.or_else(|| open().map(|input| input.watermark).max()).unwrap_or(END).max(self.watermark);
         let marks = chunk.marks.map(chunk.len(), |mark| mark.min(ceiling).clamp(self.watermark, end)).raised_to(end);
         self.watermark = end;
-        Chunk { marks, idle: active.is_none(), ..chunk }
+        Chunk { marks: marks.within(&chunk.marks), idle: active.is_none(), ..chunk }
+    }
+
+    /// Takes the steps up to the watermark.
+    fn passed(&mut self) -> Marks {
+        self.steps.dedup();
+        self.steps.sort();
+        let ahead = self.steps.split_off(self.steps.partition_point(|&step| step <= self.watermark));
+        Marks::explicit(std::mem::replace(&mut self.steps, ahead), self.watermark)
     }
 
     /// Rows of bounded inputs go on as if each were read from the input with the lowest watermark, the first on a
@@ -115,13 +126,16 @@ impl Operator for Merger {
         if !turn.paced {
             return Ok(vec![self.pass_on(input, chunk)]);
         }
+        self.steps.extend(chunk.marks.steps());
         tributary.waiting.extend((!chunk.is_empty()).then_some(chunk));
-        Ok(vec![self.merge()?])
+        let merged = self.merge()?;
+        Ok(vec![Chunk { marks: merged.marks.within(&self.passed()), ..merged }])
     }
 
     fn save(&self) -> Result<State> {
         let mut state = State::default();
         state.set("watermark", &self.watermark)?;
+        state.set("steps", &self.steps)?;
         for (index, input) in self.inputs.iter().enumerate() {
             state.set(&format!("watermark {index}"), &input.watermark)?;
             state.set_chunks(&format!("waiting {index}"), &input.waiting)?;
@@ -130,7 +144,7 @@ impl Operator for Merger {
     }
 
     fn load(&mut self, state: &State) -> Result<()> {
-        self.watermark = state.get("watermark")?;
+        (self.watermark, self.steps) = (state.get("watermark")?, state.get("steps").unwrap_or_default());
         for (index, input) in self.inputs.iter_mut().enumerate() {
             input.watermark = state.get(&format!("watermark {index}"))?;
             input.waiting = state.chunks(&format!("waiting {index}"))?;

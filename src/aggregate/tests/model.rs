@@ -92,7 +92,7 @@ impl Model {
         let greatest = rows.iter().rev().max_by_key(|&&row| self.values[row]);
         match &self.call.function {
             Function::Count => count.to_string(),
-            Function::CollectList => format!("[{}]", shown.join(", ")),
+            Function::CollectList | Function::ArrayAgg => format!("[{}]", shown.join(", ")),
             _ if rows.is_empty() => "null".into(),
             Function::Sum => sum.to_string(),
             Function::Mean => (sum / count).to_string(),
