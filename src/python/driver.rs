@@ -9,8 +9,8 @@ use pyo3::types::PyDict;
 use pyo3::{PyTraverseError, PyVisit};
 use pyo3_arrow::PySchema;
 
+use super::anchors::Anchors;
 use super::burst::{Burst, Reporter, Standing};
-use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::sources;
 use super::table::PyTable;
@@ -55,7 +55,7 @@ struct PyDriver {
     driver: Mutex<Driver>,
     inputs: Vec<Py<Input>>,
     reporter: Reporter,
-    keeper: Keeper,
+    anchors: Anchors,
 }
 
 impl PyDriver {
@@ -72,7 +72,7 @@ impl PyDriver {
 #[pymethods]
 impl PyDriver {
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
-        self.keeper.traverse(visit)
+        self.anchors.traverse(visit)
     }
 
     /// A snapshot holds the driver's states, then one for each input.
@@ -95,7 +95,7 @@ impl PyDriver {
         for (number, input) in inputs.iter().enumerate() {
             input.borrow_mut(py).converter.serve(driver.feed_needs(number).cloned());
         }
-        Ok(Self { driver: Mutex::new(driver), inputs, reporter: Reporter::new(&plan.0), keeper: plan.1.clone() })
+        Ok(Self { driver: Mutex::new(driver), inputs, reporter: Reporter::new(&plan.0), anchors: plan.1.clone() })
     }
 
     fn push(&mut self, py: Python, input: usize, rows: &Bound<PyAny>) -> Result<Burst> {

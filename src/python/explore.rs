@@ -5,8 +5,8 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::anchors::Anchors;
 use super::grouping::PyGrouping;
-use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::error::Result;
@@ -48,7 +48,7 @@ impl PyLags {
 }
 
 #[pyclass(name = "Trace", module = "ebbtide._core", frozen)]
-struct PyTrace(Trace, Keeper);
+struct PyTrace(Trace, Anchors);
 
 #[pymethods]
 impl PyTrace {
@@ -65,7 +65,7 @@ impl PyTrace {
 
     #[new]
     fn new(grouping: &PyGrouping) -> Result<Self> {
-        Ok(Self(Trace::new(&grouping.input, &grouping.step)?, grouping.keeper.clone()))
+        Ok(Self(Trace::new(&grouping.input, &grouping.step)?, grouping.anchors.clone()))
     }
 
     #[getter]

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::aggregate::PyAggregate;
-use super::keeper::Keeper;
+use super::anchors::Anchors;
 use super::plan::PyPlan;
 use super::user;
 use crate::aggregate::Call;
@@ -25,45 +25,45 @@ use crate::window::Alignment;
 pub struct PyGrouping {
     pub input: Plan,
     pub step: WindowStep,
-    pub keeper: Keeper,
+    pub anchors: Anchors,
 }
 
 impl PyGrouping {
-    pub fn new(PyPlan(input, keeper): &PyPlan, keys: Vec<String>) -> Result<Self> {
+    pub fn new(PyPlan(input, anchors): &PyPlan, keys: Vec<String>) -> Result<Self> {
         if let Some(shape) = input.shape() {
             keys.iter().try_for_each(|key| find_column(&shape.schema, key).map(drop))?;
         }
         let keys = keys.into_iter().map(|key| (key.clone(), Expr::column(key))).collect();
         let step = WindowStep::new(keys, Assigner::Running, WindowFunction::Aggregates(Vec::new()));
-        Ok(Self { input: input.clone(), step, keeper: keeper.clone() })
+        Ok(Self { input: input.clone(), step, anchors: anchors.clone() })
     }
 
     /// A copy with `change` made, if its options can go together.
     fn with(&self, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
-        self.with_kept(&Keeper::default(), change)
+        self.with_anchors(&Anchors::default(), change)
     }
 
     /// As `with`, for a change that brings in what `more` keeps.
-    fn with_kept(&self, more: &Keeper, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
+    fn with_anchors(&self, more: &Anchors, change: impl FnOnce(&mut WindowStep)) -> Result<Self> {
         let mut step = self.step.clone();
         change(&mut step);
         step.check_options()?;
-        Ok(Self { input: self.input.clone(), step, keeper: Keeper::of([&self.keeper, more]) })
+        Ok(Self { input: self.input.clone(), step, anchors: Anchors::of([&self.anchors, more]) })
     }
 
-    fn finish(&self, function: WindowFunction, keeper: Keeper) -> Result<PyPlan> {
-        Ok(PyPlan(self.input.then(WindowStep { function, ..self.step.clone() })?, keeper))
+    fn finish(&self, function: WindowFunction, anchors: Anchors) -> Result<PyPlan> {
+        Ok(PyPlan(self.input.then(WindowStep { function, ..self.step.clone() })?, anchors))
     }
 }
 
 #[pymethods]
 impl PyGrouping {
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
-        self.keeper.traverse(visit)
+        self.anchors.traverse(visit)
     }
 
     fn window(&self, assigner: &PyAssigner) -> Result<Self> {
-        self.with_kept(&assigner.1, |step| step.assigner = assigner.0.clone())
+        self.with_anchors(&assigner.1, |step| step.assigner = assigner.0.clone())
     }
 
     fn count_window(&self, size: u64, every: Option<u64>, partial: bool) -> Result<Self> {
@@ -75,28 +75,28 @@ impl PyGrouping {
     }
 
     fn on_late(&self, function: &Bound<PyAny>) -> Result<Self> {
-        let mut keeper = Keeper::default();
-        let on_late = user::on_late(function, &mut keeper)?;
-        self.with_kept(&keeper, |step| step.on_late = Some(on_late))
+        let mut anchors = Anchors::default();
+        let on_late = user::on_late(function, &mut anchors)?;
+        self.with_anchors(&anchors, |step| step.on_late = Some(on_late))
     }
 
     fn trigger(&self, trigger: &Bound<PyAny>) -> Result<Self> {
-        let mut keeper = Keeper::default();
-        let trigger = user::trigger_of(trigger, &mut keeper)?;
-        self.with_kept(&keeper, |step| step.trigger = Some(trigger))
+        let mut anchors = Anchors::default();
+        let trigger = user::trigger_of(trigger, &mut anchors)?;
+        self.with_anchors(&anchors, |step| step.trigger = Some(trigger))
     }
 
     fn evictor(&self, evictor: &Bound<PyAny>) -> Result<Self> {
-        let mut keeper = Keeper::default();
-        let evictor = user::evictor_of(evictor, &mut keeper)?;
-        self.with_kept(&keeper, |step| step.evictor = Some(evictor))
+        let mut anchors = Anchors::default();
+        let evictor = user::evictor_of(evictor, &mut anchors)?;
+        self.with_anchors(&anchors, |step| step.evictor = Some(evictor))
     }
 
     /// `method` is `reduce`, `aggregate`, `apply` or `process`.
     fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<PyPlan> {
-        let mut keeper = self.keeper.clone();
-        let function = user::PyFunction::new(method, function, schema, &mut keeper)?;
-        self.finish(WindowFunction::User(Arc::new(function)), keeper)
+        let mut anchors = self.anchors.clone();
+        let function = user::PyFunction::new(method, function, schema, &mut anchors)?;
+        self.finish(WindowFunction::User(Arc::new(function)), anchors)
     }
 
     fn fill_empty(&self) -> Result<Self> {
@@ -120,7 +120,7 @@ impl PyGrouping {
             spent.extend(parts.iter().skip(1).map(|part| part.name.clone()));
             calls.extend(parts);
         }
-        let plan = self.finish(WindowFunction::Aggregates(calls), self.keeper.clone())?;
+        let plan = self.finish(WindowFunction::Aggregates(calls), self.anchors.clone())?;
         if columns.is_empty() { Ok(plan) } else { plan.then(Select { columns, others: Others::Except(spent) }) }
     }
 
@@ -131,11 +131,11 @@ impl PyGrouping {
 
 /// A kind of window, as `et.tumbling` and the like give it.
 #[pyclass(name = "Assigner", module = "ebbtide._core", frozen)]
-pub struct PyAssigner(Assigner, Keeper);
+pub struct PyAssigner(Assigner, Anchors);
 
 impl PyAssigner {
     fn checked(assigner: Assigner) -> Result<Self> {
-        assigner.check().map(|()| Self(assigner, Keeper::default()))
+        assigner.check().map(|()| Self(assigner, Anchors::default()))
     }
 }
 
@@ -165,13 +165,13 @@ impl PyAssigner {
         if !gap.is_callable() {
             return Self::checked(Assigner::Session(gap.extract()?));
         }
-        let mut keeper = Keeper::default();
-        Ok(Self(Assigner::SessionBy(user::gaps(gap, &mut keeper)?), keeper))
+        let mut anchors = Anchors::default();
+        Ok(Self(Assigner::SessionBy(user::gaps(gap, &mut anchors)?), anchors))
     }
 
     #[staticmethod]
     fn global_window() -> Self {
-        Self(Assigner::Global, Keeper::default())
+        Self(Assigner::Global, Anchors::default())
     }
 
     fn __repr__(&self) -> String {

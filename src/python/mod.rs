@@ -1,6 +1,7 @@
 //! The extension module `ebbtide._core`: the only code that names PyO3.
 
 mod aggregate;
+mod anchors;
 mod burst;
 mod checkpoint;
 mod driver;
@@ -9,7 +10,6 @@ mod errors;
 mod explore;
 mod grouping;
 mod kafka;
-mod keeper;
 mod plan;
 mod run;
 mod sinks;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::anchors::Anchors;
 use super::grouping::PyGrouping;
-use super::keeper::Keeper;
 use super::table::PyTable;
 use super::user::{BatchStep, RowStep};
 use crate::error::Result;
@@ -17,12 +17,12 @@ use crate::sql::parse_expr;
 use crate::time::{Span, TimeReading, parse_unit};
 
 #[pyclass(name = "Plan", module = "ebbtide._core", frozen)]
-pub struct PyPlan(pub Plan, pub Keeper);
+pub struct PyPlan(pub Plan, pub Anchors);
 
 /// For a plan that has none of the user's objects.
 impl From<Plan> for PyPlan {
     fn from(plan: Plan) -> Self {
-        Self(plan, Keeper::default())
+        Self(plan, Anchors::default())
     }
 }
 
@@ -31,9 +31,9 @@ impl PyPlan {
         self.then_keeping(|_| Ok(step))
     }
 
-    fn then_keeping<S: Step>(&self, step: impl FnOnce(&mut Keeper) -> Result<S>) -> Result<Self> {
-        let mut keeper = self.1.clone();
-        Ok(Self(self.0.then(step(&mut keeper)?)?, keeper))
+    fn then_keeping<S: Step>(&self, step: impl FnOnce(&mut Anchors) -> Result<S>) -> Result<Self> {
+        let mut anchors = self.1.clone();
+        Ok(Self(self.0.then(step(&mut anchors)?)?, anchors))
     }
 }
 
@@ -86,17 +86,17 @@ impl PyPlan {
 
     /// `method` is `map`, `flat_map`, `filter` or `key_by`.
     fn call(&self, method: &str, function: &Bound<PyAny>, schema: Option<&Bound<PyAny>>) -> Result<Self> {
-        self.then_keeping(|keeper| RowStep::new(method, function, schema, keeper))
+        self.then_keeping(|anchors| RowStep::new(method, function, schema, anchors))
     }
 
     fn map_batches(&self, function: &Bound<PyAny>) -> Result<Self> {
-        self.then_keeping(|keeper| BatchStep::new(function, keeper))
+        self.then_keeping(|anchors| BatchStep::new(function, anchors))
     }
 
     fn union(&self, others: Vec<PyRef<Self>>) -> Result<Self> {
         let inputs = [self].into_iter().chain(others.iter().map(|other| &**other));
         let plan = Plan::step(Arc::new(Union), inputs.clone().map(|input| input.0.clone()).collect())?;
-        Ok(Self(plan, Keeper::of(inputs.map(|input| &input.1))))
+        Ok(Self(plan, Anchors::of(inputs.map(|input| &input.1))))
     }
 
     fn key_by(&self, columns: Vec<String>) -> Result<PyGrouping> {

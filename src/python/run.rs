@@ -6,9 +6,9 @@ use arrow_schema::{Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+use super::anchors::Anchors;
 use super::burst::{Burst, Reporter, Standing, counts};
 use super::checkpoint::PyCheckpointer;
-use super::keeper::Keeper;
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::bail;
@@ -20,7 +20,7 @@ pub struct PyRun {
     /// `None` once closed. The mutex is never locked: it lets Python hand the run from thread to thread.
     run: Mutex<Option<Run>>,
     reporter: Reporter,
-    keeper: Keeper,
+    anchors: Anchors,
     options: Options,
     counts: Counts,
     schema: Option<SchemaRef>,
@@ -56,7 +56,7 @@ impl PyRun {
 #[pymethods]
 impl PyRun {
     fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
-        self.keeper.traverse(visit)
+        self.anchors.traverse(visit)
     }
 
     #[new]
@@ -75,8 +75,8 @@ impl PyRun {
             None => Run::new(&plan.0, options.clone()),
         })?;
         let (counts, schema, live) = (run.counts(), run.schema(), run.is_live());
-        let (reporter, keeper) = (Reporter::new(&plan.0), plan.1.clone());
-        Ok(Self { run: Mutex::new(Some(run)), reporter, keeper, options, counts, schema, live })
+        let (reporter, anchors) = (Reporter::new(&plan.0), plan.1.clone());
+        Ok(Self { run: Mutex::new(Some(run)), reporter, anchors, options, counts, schema, live })
     }
 
     /// `None` once the input has ended.

@@ -5,7 +5,7 @@ use arrow_schema::DataType;
 use pyo3::prelude::*;
 use pyo3::types::PyDelta;
 
-use super::keeper::Keeper;
+use super::anchors::Anchors;
 use super::plan::PyPlan;
 use super::values::{declared, read_column};
 use crate::error::Result;
@@ -25,10 +25,10 @@ fn param(name: &str, values: &[Bound<PyAny>]) -> Result<ArrayRef> {
 #[pyfunction(name = "sql")]
 fn query(text: &str, params: Vec<(String, Vec<Bound<PyAny>>)>, tables: Vec<(String, PyRef<PyPlan>)>) -> Result<PyPlan> {
     let params = params.iter().map(|(name, values)| Ok((name.clone(), param(name, values)?))).collect::<Result<_>>()?;
-    let keeper = Keeper::of(tables.iter().map(|(_, table)| &table.1));
+    let anchors = Anchors::of(tables.iter().map(|(_, table)| &table.1));
     Ok(PyPlan(
         sql::query(text, params, tables.into_iter().map(|(name, table)| (name, table.0.clone())).collect())?,
-        keeper,
+        anchors,
     ))
 }
 

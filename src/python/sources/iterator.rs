@@ -15,7 +15,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::flow::{Origin, State};
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, lost_since_checkpoint};
-use crate::python::keeper::{Keeper, Lent};
+use crate::python::anchors::{Anchors, Lent};
 use crate::python::values::{Typing, snapshot};
 
 const NAME: &str = "the iterator";
@@ -35,14 +35,14 @@ pub struct Iterable {
 }
 
 impl Iterable {
-    pub fn new(object: &Bound<PyAny>, typing: Typing, keeper: &mut Keeper) -> Result<Self> {
+    pub fn new(object: &Bound<PyAny>, typing: Typing, anchors: &mut Anchors) -> Result<Self> {
         let schema = match (is_arrow(object)?, package(object)?.as_str()) {
             (true, "pyarrow") => Some(object.getattr("schema")?.extract::<pyo3_arrow::PySchema>()?.into_inner()),
             _ => None,
         };
         let schema = schema.map(|schema| retyped(nullable(&schema), &typing)).transpose()?;
         let spent = object.hasattr("__next__")?.then(AtomicBool::default);
-        Ok(Self { object: keeper.lend(object)?, typing, schema, spent, gave_rows: Arc::default() })
+        Ok(Self { object: anchors.lend(object)?, typing, schema, spent, gave_rows: Arc::default() })
     }
 }
 

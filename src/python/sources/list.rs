@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::flow::{BadRow, Origin, State};
 use crate::io::cell::schema_of;
 use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, Table};
-use crate::python::keeper::{Keeper, Lent};
+use crate::python::anchors::{Anchors, Lent};
 use crate::python::values::{RowReader, Typing};
 
 const NAME: &str = "the list";
@@ -28,7 +28,7 @@ pub struct List {
 
 impl List {
     /// A plain table, unless the rows are untidy.
-    pub fn source(rows: &[Bound<PyAny>], typing: Typing, keeper: &mut Keeper) -> Result<Arc<dyn Source>> {
+    pub fn source(rows: &[Bound<PyAny>], typing: Typing, anchors: &mut Anchors) -> Result<Arc<dyn Source>> {
         let typing = Typing { complete: true, ..typing };
         let mut reader = RowReader::new(NAME, typing.clone());
         let Decoded { batch, rejected, .. } = reader.read(rows)?;
@@ -41,7 +41,7 @@ impl List {
         if rejected.is_empty() && !reader.is_mixed() && batch.num_columns() > 0 {
             return Ok(Arc::new(Table::new(schema, [batch])));
         }
-        let rows = Python::attach(|py| keeper.lend(PyTuple::new(py, rows)?.as_any()))?;
+        let rows = Python::attach(|py| anchors.lend(PyTuple::new(py, rows)?.as_any()))?;
         Ok(Arc::new(Self { rows, typing, guess: Table::new(schema, []), schema: reader.schema() }))
     }
 }

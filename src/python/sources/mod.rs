@@ -17,7 +17,7 @@ pub use self::feed::Feed;
 use self::iterator::Iterable;
 use self::list::List;
 use self::relation::Relation;
-use super::keeper::Keeper;
+use super::anchors::Anchors;
 use super::plan::PyPlan;
 use super::values::{Typing, declared};
 use crate::error::Result;
@@ -29,14 +29,14 @@ use crate::plan::Plan;
 #[pyo3(signature = (data, names=None, schema=None))]
 fn stream(data: &Bound<PyAny>, names: Option<Vec<String>>, schema: Option<&Bound<PyAny>>) -> Result<PyPlan> {
     let typing = Typing { names, declared: declared(schema)?, ..Typing::default() };
-    let mut keeper = Keeper::default();
+    let mut anchors = Anchors::default();
     let source: Arc<dyn Source> = match Data::of(data, &typing)? {
         Data::Batches(schema, batches) => Arc::new(Table::new(schema, batches)),
-        Data::Rows(rows, names) => List::source(&rows, Typing { names, ..typing }, &mut keeper)?,
+        Data::Rows(rows, names) => List::source(&rows, Typing { names, ..typing }, &mut anchors)?,
         Data::Lazy(object) if arrow::package(&object)? == "duckdb" => Arc::new(Relation::new(&object, typing)?),
-        Data::Lazy(object) => Arc::new(Iterable::new(&object, typing, &mut keeper)?),
+        Data::Lazy(object) => Arc::new(Iterable::new(&object, typing, &mut anchors)?),
     };
-    Ok(PyPlan(Plan::source(source)?, keeper))
+    Ok(PyPlan(Plan::source(source)?, anchors))
 }
 
 /// The options that every source of text takes.

@@ -18,7 +18,7 @@ use crate::flow::{Chunk, Marks, Needs, Progress, Shape, State, Timing};
 use crate::io::conform;
 use crate::operator::{Operator, Turn, in_order};
 use crate::plan::{self, Step};
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::python::sources::arrow::{batches, is_arrow, nullable};
 use crate::python::table::PyTable;
 
@@ -28,8 +28,8 @@ const COLUMNS: &str = "result columns";
 pub struct BatchStep(Arc<Callback>);
 
 impl BatchStep {
-    pub fn new(function: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Self> {
-        Ok(Self(Callback::new(function, "map_batches", keeper)?.into()))
+    pub fn new(function: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Self> {
+        Ok(Self(Callback::new(function, "map_batches", anchors)?.into()))
     }
 }
 

@@ -7,7 +7,7 @@ use pyo3::types::PyBytes;
 
 use crate::bail;
 use crate::error::{Error, Result};
-use crate::python::keeper::{Keeper, Lent};
+use crate::python::anchors::{Anchors, Lent};
 
 pub struct Callback {
     function: Lent,
@@ -17,11 +17,11 @@ pub struct Callback {
 
 impl Callback {
     /// `taker` is the call that was given `function`, for messages.
-    pub fn new(function: &Bound<PyAny>, taker: &str, keeper: &mut Keeper) -> Result<Self> {
+    pub fn new(function: &Bound<PyAny>, taker: &str, anchors: &mut Anchors) -> Result<Self> {
         if !function.is_callable() {
             bail!(Plan, "{taker} takes a function, got {function:?}");
         }
-        Ok(Self { function: keeper.lend(function)?, name: name_of(function)? })
+        Ok(Self { function: anchors.lend(function)?, name: name_of(function)? })
     }
 
     #[inline]

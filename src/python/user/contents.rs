@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::flow::State;
 use crate::io::cell::Declared;
 use crate::operator::window::contents::{Contents, Emitted, Firing, Log, Setting, UserFunction};
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::python::values::declared;
 use crate::time::TimeBase;
 use crate::window::Window;
@@ -36,8 +36,13 @@ pub struct PyFunction {
 
 impl PyFunction {
     /// `kind` is the name of the method that was given `object`.
-    pub fn new(kind: &str, object: &Bound<PyAny>, schema: Option<&Bound<PyAny>>, keeper: &mut Keeper) -> Result<Self> {
-        Ok(Self { function: Function::new(kind, object, keeper)?.into(), declared: declared(schema)? })
+    pub fn new(
+        kind: &str,
+        object: &Bound<PyAny>,
+        schema: Option<&Bound<PyAny>>,
+        anchors: &mut Anchors,
+    ) -> Result<Self> {
+        Ok(Self { function: Function::new(kind, object, anchors)?.into(), declared: declared(schema)? })
     }
 
     fn declared(&self, setting: &Setting) -> Declared {

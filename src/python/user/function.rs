@@ -9,7 +9,7 @@ use super::callback::{Callback, name_of};
 use super::rows::{Layout, Record, values_of};
 use crate::bail;
 use crate::error::Result;
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 
 pub enum Function {
     Reduce(Callback),
@@ -19,8 +19,8 @@ pub enum Function {
 }
 
 impl Function {
-    pub fn new(kind: &str, object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Self> {
-        let mut callback = |function: &Bound<PyAny>| Callback::new(function, kind, keeper);
+    pub fn new(kind: &str, object: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Self> {
+        let mut callback = |function: &Bound<PyAny>| Callback::new(function, kind, anchors);
         let method = |name| match object.getattr_opt(name)? {
             Some(method) => Ok(method),
             None => bail!(

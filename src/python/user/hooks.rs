@@ -10,11 +10,11 @@ use super::rows::each_row;
 use crate::bail;
 use crate::error::Result;
 use crate::operator::window::{Gaps, LateRows};
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::time::{Span, TimeBase};
 
-pub fn gaps(function: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Arc<dyn Gaps>> {
-    Ok(Arc::new(Callback::new(function, "session", keeper)?))
+pub fn gaps(function: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Arc<dyn Gaps>> {
+    Ok(Arc::new(Callback::new(function, "session", anchors)?))
 }
 
 impl Gaps for Callback {
@@ -44,8 +44,8 @@ impl Gaps for Callback {
     }
 }
 
-pub fn on_late(function: &Bound<PyAny>, keeper: &mut Keeper) -> Result<LateRows> {
-    let function = Callback::new(function, "on_late", keeper)?;
+pub fn on_late(function: &Bound<PyAny>, anchors: &mut Anchors) -> Result<LateRows> {
+    let function = Callback::new(function, "on_late", anchors)?;
     Ok(Arc::new(move |rows| {
         Python::attach(|py| each_row(py, rows, |_, row| Ok(function.call(py, (row,)).map(drop)?)))
     }))

@@ -16,7 +16,7 @@ use crate::flow::{Chunk, Needs, Shape, State, batch_of};
 use crate::io::cell::Declared;
 use crate::operator::{Operator, Turn, in_order};
 use crate::plan::{self, Step};
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::python::values::declared;
 
 const KEY: &str = "key";
@@ -46,7 +46,7 @@ impl RowStep {
         method: &str,
         function: &Bound<PyAny>,
         schema: Option<&Bound<PyAny>>,
-        keeper: &mut Keeper,
+        anchors: &mut Anchors,
     ) -> Result<Self> {
         let kind = match method {
             "map" => Kind::Map,
@@ -60,7 +60,7 @@ impl RowStep {
         Ok(Self {
             kind,
             method: method.into(),
-            function: Callback::new(function, method, keeper)?.into(),
+            function: Callback::new(function, method, anchors)?.into(),
             declared,
             schema,
         })

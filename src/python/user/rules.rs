@@ -12,13 +12,13 @@ use crate::bail;
 use crate::error::Result;
 use crate::operator::window::contents::Evictor;
 use crate::operator::window::{CountEvictor, TimeEvictor};
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::time::Span;
 use crate::window::Trigger;
 
 /// A built-in trigger.
 #[pyclass(module = "ebbtide._core", frozen)]
-pub struct TriggerRule(Trigger, Keeper);
+pub struct TriggerRule(Trigger, Anchors);
 
 #[pymethods]
 impl TriggerRule {
@@ -28,24 +28,24 @@ impl TriggerRule {
 
     #[staticmethod]
     fn count(n: &Bound<PyAny>) -> Result<Self> {
-        Ok(Self(Trigger::Count(rows(n, "a trigger")?), Keeper::default()))
+        Ok(Self(Trigger::Count(rows(n, "a trigger")?), Anchors::default()))
     }
 
     #[staticmethod]
     fn continuous(interval: Span) -> Result<Self> {
-        Ok(Self(Trigger::Continuous(positive(interval, "a trigger's interval")?), Keeper::default()))
+        Ok(Self(Trigger::Continuous(positive(interval, "a trigger's interval")?), Anchors::default()))
     }
 
     #[staticmethod]
     fn processing_time(interval: Span) -> Result<Self> {
-        Ok(Self(Trigger::ProcessingTime(positive(interval, "a trigger's interval")?), Keeper::default()))
+        Ok(Self(Trigger::ProcessingTime(positive(interval, "a trigger's interval")?), Anchors::default()))
     }
 
     #[staticmethod]
     fn purging(trigger: &Bound<PyAny>) -> Result<Self> {
-        let mut keeper = Keeper::default();
-        let trigger = trigger_of(trigger, &mut keeper)?;
-        Ok(Self(if trigger.purges() { trigger } else { Trigger::Purging(trigger.into()) }, keeper))
+        let mut anchors = Anchors::default();
+        let trigger = trigger_of(trigger, &mut anchors)?;
+        Ok(Self(if trigger.purges() { trigger } else { Trigger::Purging(trigger.into()) }, anchors))
     }
 
     fn __repr__(&self) -> String {
@@ -74,21 +74,21 @@ impl EvictorRule {
     }
 }
 
-pub fn trigger_of(object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Trigger> {
+pub fn trigger_of(object: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Trigger> {
     if let Ok(rule) = object.cast::<TriggerRule>() {
-        *keeper = Keeper::of([&*keeper, &rule.get().1]);
+        *anchors = Anchors::of([&*anchors, &rule.get().1]);
         Ok(rule.get().0.clone())
     } else if object.is_instance(&object.py().import("ebbtide.triggers")?.getattr("Trigger")?)? {
-        Ok(Trigger::Custom(Arc::new(PyTrigger::new(object, keeper)?)))
+        Ok(Trigger::Custom(Arc::new(PyTrigger::new(object, anchors)?)))
     } else {
         bail!(Plan, "a trigger comes from et.triggers, or is an instance of a subclass of et.Trigger, got {object:?}")
     }
 }
 
-pub fn evictor_of(object: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Arc<dyn Evictor>> {
+pub fn evictor_of(object: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Arc<dyn Evictor>> {
     match object.cast::<EvictorRule>() {
         Ok(rule) => Ok(rule.get().0.clone()),
-        Err(_) if object.is_callable() => Ok(Arc::new(PyEvictor(Callback::new(object, "evictor", keeper)?.into()))),
+        Err(_) if object.is_callable() => Ok(Arc::new(PyEvictor(Callback::new(object, "evictor", anchors)?.into()))),
         Err(_) => bail!(Plan, "an evictor comes from et.evictors, or is a function (rows, window), got {object:?}"),
     }
 }

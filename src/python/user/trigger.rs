@@ -13,7 +13,7 @@ use super::rows::{Cursor, Layout};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::Chunk;
-use crate::python::keeper::Keeper;
+use crate::python::anchors::Anchors;
 use crate::time::{DAWN, END, TimeBase};
 use crate::window::{CustomTrigger, Domain, Judge, Moment, Verdict, Window};
 
@@ -31,8 +31,8 @@ struct Methods {
 }
 
 impl PyTrigger {
-    pub fn new(trigger: &Bound<PyAny>, keeper: &mut Keeper) -> Result<Self> {
-        let mut method = |name| Callback::new(&trigger.getattr(name)?, "a trigger", keeper);
+    pub fn new(trigger: &Bound<PyAny>, anchors: &mut Anchors) -> Result<Self> {
+        let mut method = |name| Callback::new(&trigger.getattr(name)?, "a trigger", anchors);
         let module = trigger.py().import("ebbtide.triggers")?;
         let (choices, base) = (module.getattr("Verdict")?, module.getattr("Trigger")?);
         let verdicts = [
