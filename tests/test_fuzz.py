@@ -223,6 +223,24 @@ def test_mutated_input_raises_only_our_own_errors(target):
         attempt(target, bytes(data))
 
 
+def test_a_duration_that_python_cannot_hold_is_a_data_error():
+    with pytest.raises(et.DataError, match=r"timedelta holds; use to_arrow"):
+        sql(b"SELECT INTERVAL '-999999' DAY(6) * `time` FROM t_orders")
+
+
+def test_a_time_that_its_zone_takes_past_year_9999_is_a_data_error():
+    last = pa.array([datetime.max], "timestamp[us]")
+    with pytest.raises(et.DataError, match="years 1 to 9999"):
+        et.stream({"time": last.cast(pa.timestamp("us", "Asia/Tokyo"))}).collect().to_list()
+
+
+@pytest.mark.parametrize("name", ["sql_over_rows", "sql_over_range", "union"])
+def test_no_changed_byte_of_the_plain_values_of_a_snapshot_causes_a_panic(name):
+    first_arrow_stream = re.search(rb"(?s)\xff{4}..\0\0", saved(name)).start()
+    for place in range(first_arrow_stream):
+        attempt(snapshots, bytes([[*JOBS].index(name), *divmod(place, 256), 65]))
+
+
 def main():
     import atheris
 

@@ -26,7 +26,7 @@ impl State {
 
     pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let value = self.values.get(name).and_then(|bytes| postcard::from_bytes(bytes).ok());
-        value.ok_or_else(|| Error::Checkpoint(format!("the saved state has no readable '{name}'; it is damaged")))
+        value.ok_or_else(|| damaged(name))
     }
 
     pub fn append(&mut self, name: &str, batch: RecordBatch) {
@@ -48,10 +48,11 @@ impl State {
             if self.values.contains_key(name) { self.get(name)? } else { Vec::new() };
         let mut batches = self.table(name).iter();
         let chunks = timed.into_iter().map(|(times, marks, end)| match marks.first().and_then(|_| batches.next()) {
-            Some(batch) => Chunk::new(batch.clone(), times, Marks::explicit(marks, end)),
-            None => Chunk::watermark(end),
+            Some(batch) if [times.len(), marks.len()] != [batch.num_rows(); 2] => Err(damaged(name)),
+            Some(batch) => Ok(Chunk::new(batch.clone(), times, Marks::explicit(marks, end))),
+            None => Ok(Chunk::watermark(end)),
         });
-        Ok(chunks.collect())
+        chunks.collect()
     }
 
     /// Takes in all of `inner`, under `name`.
@@ -74,4 +75,8 @@ impl State {
     pub fn table(&self, name: &str) -> &[RecordBatch] {
         self.tables.get(name).map_or(&[], Vec::as_slice)
     }
+}
+
+fn damaged(name: &str) -> Error {
+    Error::Checkpoint(format!("the saved state has no readable '{name}'; it is damaged"))
 }

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_buffer::NullBuffer;
 use arrow_schema::{Field, Schema};
 
+use crate::bail;
 use crate::error::Result;
 use crate::expr::{Expr, Typed};
 use crate::flow::{Rows, batch_of};
@@ -52,6 +53,12 @@ impl Keying {
     pub fn import(&self, table: &mut KeyTable, saved: &[RecordBatch]) -> Result<Vec<KeyId>> {
         let mut ids = Vec::new();
         for batch in saved {
+            if !batch.columns().iter().map(|column| column.data_type()).eq(self.codec.types()) {
+                bail!(
+                    Checkpoint,
+                    "the saved keys have other types than this job's; run it on the same kind of input, or start afresh"
+                );
+            }
             ids.extend(table.intern(&self.codec.encode(batch.columns())?, &Rows::Range(0..batch.num_rows())));
         }
         Ok(ids)

@@ -181,7 +181,7 @@ impl Held {
         let mut held = Self::default();
         for mut batch in state.table(name).iter().cloned() {
             let dues = detach(&mut batch)?;
-            held.push(Run { batch, dues });
+            held.push(Run::sorted(batch, dues)?);
         }
         Ok(held)
     }

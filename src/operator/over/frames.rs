@@ -258,11 +258,21 @@ impl Frames {
     /// `keys` are the new ids of those that were saved.
     pub fn load(&mut self, keys: &[KeyId], state: &State) -> Result<()> {
         let frames: Vec<KeyFrame> = state.get("frames")?;
-        if frames.len() != keys.len() {
-            bail!(Checkpoint, "the saved frames of an OVER window are damaged");
-        }
+        let fits = frames.len() == keys.len();
         keys.iter().zip(frames).for_each(|(&key, frame)| self.keys[key as usize] = frame);
         self.slots = state.get("slots")?;
+        // Every slot but the scratch one is either free or in one frame.
+        let mut slots = [self.used_slots(keys), self.slots.free.clone()].concat();
+        slots.sort_unstable();
+        let is_whole =
+            |frame: &KeyFrame| frame.older <= frame.rows.len() && (frame.newer != NONE || frame.rows.is_empty());
+        if !fits
+            || self.slots.count == 0
+            || !slots.into_iter().eq(SCRATCH + 1..self.slots.count)
+            || !self.keys.iter().all(is_whole)
+        {
+            bail!(Checkpoint, "the saved frames of an OVER window are damaged");
+        }
         Ok(())
     }
 }

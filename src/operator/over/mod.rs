@@ -241,10 +241,14 @@ impl Operator for Over {
         let (slots, entries): (Vec<_>, Vec<_>) = (self.frames.used_slots(&keys), self.frames.entries(&keys).collect());
         for (index, measure) in self.measures.iter_mut().enumerate() {
             match (measure, state.table(&format!("measure{index}"))) {
-                (Running::Merged(_, accumulators), [saved]) if saved.num_rows() == slots.len() => {
+                (Running::Merged(_, accumulators), [saved])
+                    if let [states] = saved.columns()
+                        && let Some(states) = states.as_binary_opt()
+                        && saved.num_rows() == slots.len() =>
+                {
                     accumulators.grow(self.frames.slots());
                     let rows: Vec<_> = (0..slots.len() as u32).collect();
-                    accumulators.import(saved.column(0).as_binary(), &rows, &slots)?;
+                    accumulators.import(states, &rows, &slots)?;
                 }
                 (Running::Distinct(tally), saved) => tally.load(saved, &entries)?,
                 _ if slots.is_empty() => {}

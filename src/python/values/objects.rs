@@ -7,6 +7,7 @@ use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, Fields, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Timelike};
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDateTime, PyDict, PyList, PyString, PyTuple, PyTzInfo};
 use pyo3::{IntoPyObjectExt, intern};
@@ -62,7 +63,11 @@ pub fn to_values<'py>(py: Python<'py>, array: &dyn Array) -> Result<Objects<'py>
         }
         Timestamp(unit, zone) => {
             let zone = zone.as_deref().map(|zone| tzinfo(py, zone)).transpose()?;
-            moments(py, array, *unit, |since| Ok(datetime(py, calendar(since)?, zone.as_ref())?))
+            moments(py, array, *unit, |since| {
+                datetime(py, calendar(since)?, zone.as_ref()).map_err(|error| {
+                    if error.is_instance_of::<PyOverflowError>(py) { out_of_range() } else { error.into() }
+                })
+            })
         }
         Date32 => through(&Date64),
         Date64 => moments(py, array, TimeUnit::Millisecond, |since| {
@@ -70,7 +75,7 @@ pub fn to_values<'py>(py: Python<'py>, array: &dyn Array) -> Result<Objects<'py>
         }),
         Time32(_) => through(&Time64(TimeUnit::Microsecond)),
         Time64(unit) => moments(py, array, *unit, |since| Ok((NaiveTime::MIN + since).into_bound_py_any(py)?)),
-        Duration(unit) => moments(py, array, *unit, |span| Ok(span.into_bound_py_any(py)?)),
+        Duration(unit) => moments(py, array, *unit, |span| span.into_bound_py_any(py).map_err(|_| too_long())),
         LargeList(_) => {
             let lists = array.as_list::<i64>();
             let (offsets, first) = (lists.value_offsets(), lists.value_offsets()[0]);
@@ -149,6 +154,10 @@ fn calendar(since_epoch: TimeDelta) -> Result<DateTime<chrono::Utc>> {
 fn out_of_range() -> Error {
     let message = "a time is outside the years 1 to 9999 that Python's datetime holds; check unit=, or use to_arrow()";
     Error::Data(message.into())
+}
+
+fn too_long() -> Error {
+    Error::Data("a duration is over the 999,999,999 days that Python's timedelta holds; use to_arrow()".into())
 }
 
 /// The `datetime` of `time` in `zone`, or naive. Its year must be from 1 to 9999.
