@@ -234,6 +234,17 @@ def test_a_time_that_its_zone_takes_past_year_9999_is_a_data_error():
         et.stream({"time": last.cast(pa.timestamp("us", "Asia/Tokyo"))}).collect().to_list()
 
 
+@pytest.mark.parametrize(("zone", "minutes"), [("+05", 300), ("-0330", -210), ("+05:59", 359)])
+def test_every_spelling_of_an_offset_reaches_python(zone, minutes):
+    [row] = et.stream([{"time": 1}]).with_event_time("time", unit="s", tz=zone)
+    assert row["time"].utcoffset() == timedelta(minutes=minutes)
+
+
+def test_an_offset_has_at_most_59_minutes():
+    with pytest.raises(et.PlanError, match="unknown time zone"):
+        et.stream([{"time": 1}]).with_event_time("time", unit="s", tz="+05:62")
+
+
 @pytest.mark.parametrize("name", ["sql_over_rows", "sql_over_range", "union"])
 def test_no_changed_byte_of_the_plain_values_of_a_snapshot_causes_a_panic(name):
     first_arrow_stream = re.search(rb"(?s)\xff{4}..\0\0", saved(name)).start()

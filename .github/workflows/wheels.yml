@@ -26,6 +26,7 @@ jobs:
           manylinux: "2_28"
       - name: Run the first example on the wheel
         run: |
+          pip install tzdata
           pip install --no-index --find-links dist ebbtide
           python examples/orders.py
       - uses: actions/upload-artifact@v7

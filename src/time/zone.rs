@@ -39,7 +39,9 @@ impl Zone {
             let fixed = name.starts_with("Etc/") || name == "UTC" || name == "GMT";
             return Ok(if fixed { Self::Fixed(zone.offset_at(0)) } else { zone });
         }
-        if let Ok(offset) = name.parse::<arrow_array::timezone::Tz>() {
+        // Arrow would take 62 minutes for an hour and two.
+        let has_odd_minutes = name.len() > 3 && name.as_bytes()[name.len() - 2] > b'5';
+        if !has_odd_minutes && let Ok(offset) = name.parse::<arrow_array::timezone::Tz>() {
             return Ok(Self::Fixed(offset_in(&offset, 0)));
         }
         let names = || chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());

@@ -14,6 +14,7 @@ use pyo3::{IntoPyObjectExt, intern};
 
 use crate::bail;
 use crate::error::{Error, Result};
+use crate::time::Zone;
 
 type Objects<'py> = Vec<Bound<'py, PyAny>>;
 
@@ -180,9 +181,11 @@ pub fn datetime<'py>(
 }
 
 pub fn tzinfo<'py>(py: Python<'py>, zone: &str) -> PyResult<Bound<'py, PyTzInfo>> {
-    match zone.parse::<chrono::FixedOffset>() {
-        Ok(offset) => offset.into_pyobject(py),
-        Err(_) if zone == "UTC" => Ok(PyTzInfo::utc(py)?.to_owned()),
-        Err(_) => PyTzInfo::timezone(py, zone),
+    match Zone::parse(zone) {
+        _ if zone == "UTC" => Ok(PyTzInfo::utc(py)?.to_owned()),
+        Ok(Zone::Fixed(seconds)) if zone.starts_with(['+', '-']) => {
+            PyTzInfo::fixed_offset(py, TimeDelta::seconds(seconds.into()))
+        }
+        _ => PyTzInfo::timezone(py, zone),
     }
 }
