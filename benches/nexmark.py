@@ -42,7 +42,8 @@ QUERIES = {
         f"""SELECT a.auction, a.num FROM {COUNTS} a
         JOIN (SELECT MAX(num) AS maxn, starttime, endtime FROM {COUNTS} GROUP BY starttime, endtime) m
         ON a.starttime = m.starttime AND a.endtime = m.endtime AND a.num >= m.maxn""",
-        """WITH slices AS (SELECT auction, epoch_us(dateTime) // 2e6::INT AS slice, COUNT(*) AS n FROM bid GROUP BY ALL),
+        """WITH slices AS (
+            SELECT auction, epoch_us(dateTime) // 2e6::INT AS slice, COUNT(*) AS n FROM bid GROUP BY ALL),
         counts AS MATERIALIZED (
             SELECT auction, slice - back AS w, SUM(n) AS num FROM slices, range(5) r(back) GROUP BY ALL)
         SELECT auction, num FROM counts JOIN (SELECT w, MAX(num) AS num FROM counts GROUP BY w) USING (w, num)""",

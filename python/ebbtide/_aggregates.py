@@ -1,10 +1,12 @@
 """The aggregates that `agg` takes. All skip nulls."""
 
 from ebbtide._core import Aggregate
+from ebbtide._recipe import recorded
 
 __tracebackhide__ = True
 
 
+@recorded
 def sum(column: str) -> Aggregate:
     """The total. Integers are summed in 64 bits and raise `DataError` on overflow; decimals stay exact.
 
@@ -14,6 +16,7 @@ def sum(column: str) -> Aggregate:
     return Aggregate("sum", column)
 
 
+@recorded
 def min(column: str) -> Aggregate:
     """The smallest value.
 
@@ -23,6 +26,7 @@ def min(column: str) -> Aggregate:
     return Aggregate("min", column)
 
 
+@recorded
 def max(column: str) -> Aggregate:
     """The largest value.
 
@@ -32,6 +36,7 @@ def max(column: str) -> Aggregate:
     return Aggregate("max", column)
 
 
+@recorded
 def mean(column: str) -> Aggregate:
     """The average, always as a float.
 
@@ -41,6 +46,7 @@ def mean(column: str) -> Aggregate:
     return Aggregate("mean", column)
 
 
+@recorded
 def count(column: str | None = None) -> Aggregate:
     """The number of rows or, given a column, of its values that are not null.
 
@@ -50,6 +56,7 @@ def count(column: str | None = None) -> Aggregate:
     return Aggregate("count", column)
 
 
+@recorded
 def count_distinct(column: str) -> Aggregate:
     """The exact number of different values.
 
@@ -59,6 +66,7 @@ def count_distinct(column: str) -> Aggregate:
     return Aggregate("count_distinct", column)
 
 
+@recorded
 def first(column: str) -> Aggregate:
     """The value that arrived first, whatever its event time.
 
@@ -68,6 +76,7 @@ def first(column: str) -> Aggregate:
     return Aggregate("first", column)
 
 
+@recorded
 def last(column: str) -> Aggregate:
     """The value that arrived last, whatever its event time.
 
@@ -77,6 +86,7 @@ def last(column: str) -> Aggregate:
     return Aggregate("last", column)
 
 
+@recorded
 def std(column: str) -> Aggregate:
     """The sample standard deviation. It is null for fewer than two values.
 
@@ -87,6 +97,7 @@ def std(column: str) -> Aggregate:
     return Aggregate("std", column)
 
 
+@recorded
 def var(column: str) -> Aggregate:
     """The sample variance. It is null for fewer than two values.
 
@@ -96,6 +107,7 @@ def var(column: str) -> Aggregate:
     return Aggregate("var", column)
 
 
+@recorded
 def quantile(column: str, q: float) -> Aggregate:
     """The exact quantile `q`, from 0 to 1, interpolated linearly between the two nearest values.
 
@@ -105,6 +117,7 @@ def quantile(column: str, q: float) -> Aggregate:
     return Aggregate.quantile(column, q)
 
 
+@recorded
 def collect_list(column: str) -> Aggregate:
     """The values as a list, in order of arrival.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from time import perf_counter
-from typing import Protocol
+from typing import Any, Protocol
 
 from ebbtide import _core
 from ebbtide._aside import Aside
@@ -30,7 +30,7 @@ class Execution:
     """The engine works in short bursts without the GIL. Between them no thread is alive, and Ctrl-C is heard.
 
     `collecting` says that nobody sees results before the end. `unattended` says that the caller shows nothing of its
-    own meanwhile, so a progress bar would not be in the way.
+    own meanwhile, so a progress bar would not be in the way. `start` makes a run that goes on in other processes.
     """
 
     def __init__(
@@ -41,6 +41,7 @@ class Execution:
         collecting: bool = False,
         unattended: bool = False,
         checkpointer: _core.Checkpointer | None = None,
+        start: Callable[[], Any] | None = None,
     ) -> None:
         if not _OPTIONS.issuperset(options):
             raise TypeError(f"unknown keyword {min(options.keys() - _OPTIONS)!r}; use {', '.join(sorted(_OPTIONS))}")
@@ -53,7 +54,8 @@ class Execution:
         self._unattended = unattended or collecting
         self._aside = Aside(options.get("on_bad_row", "raise"))
         self._tables: list[_core.Table] = []
-        self._run = _core.Run(plan, threads, self._aside.skips_bad_rows, collecting, checkpointer)
+        skips = self._aside.skips_bad_rows
+        self._run: _core.Run = start() if start else _core.Run(plan, threads, skips, collecting, checkpointer)
 
     def __iter__(self) -> Iterator[_core.Table]:
         """The results, as they fire."""
@@ -109,6 +111,15 @@ class Execution:
             self._run.close()
             output.abandon()
         return self.stats()
+
+    def drain(self) -> Stats:
+        """Run a job whose results are written elsewhere."""
+        for _ in self.bursts():
+            pass
+        return self.stats()
+
+    def empty_table(self) -> _core.Table:
+        return self._run.empty_table()
 
     def is_finished(self) -> bool:
         return self._run.is_finished()

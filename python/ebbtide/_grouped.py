@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Never, Self
 from ebbtide import _advice, _core, _stream
 from ebbtide._errors import PlanError
 from ebbtide._functions import Aggregator, Context, Window
+from ebbtide._recipe import recipe_of, recorded
 from ebbtide._types import Duration, Row
 from ebbtide.triggers import Trigger
 
@@ -23,11 +24,13 @@ class Grouped:
     A result row has the keys, then `window_start` and `window_end` if there are bounds, then the function's columns.
     """
 
-    __slots__ = ("_grouping",)
+    __slots__ = ("_grouping", "_recipe")
+    __reduce__ = recipe_of
 
     def __init__(self, grouping: _core.Grouping) -> None:
         self._grouping = grouping
 
+    @recorded
     def agg(self, /, *unnamed: Never, **named: _core.Aggregate | str) -> Stream:
         """Compute several aggregates, each under its keyword. One may be SQL text, even a formula of aggregates.
 
@@ -75,6 +78,7 @@ class Grouped:
         """
         return self._only("mean", column)
 
+    @recorded
     def count(self) -> Stream:
         """The number of rows, as `count`.
 
@@ -99,6 +103,7 @@ class Grouped:
         """
         return self._only("max_by", column)
 
+    @recorded
     def reduce(self, fn: Callable[[Row, Row], Row], *, schema: object = None) -> Stream:
         """Combine the rows two at a time, in order of arrival, and give the other columns of the row that is left.
 
@@ -110,6 +115,7 @@ class Grouped:
         _advice.check_parameters("reduce", fn, "row", "row")
         return _stream.Stream(self._grouping.call("reduce", fn, schema))
 
+    @recorded
     def aggregate(self, obj: Aggregator[Any], *, schema: object = None) -> Stream:
         """Fold the rows into an accumulator, with `obj.create()` and `obj.add(acc, row)`, and give `obj.result(acc)`.
 
@@ -125,6 +131,7 @@ class Grouped:
         """
         return _stream.Stream(self._grouping.call("aggregate", obj, schema))
 
+    @recorded
     def _only(self, function: str, column: str) -> Stream:
         column = _advice.column_name(function, column)
         return _stream.Stream(self._grouping.aggregate([(column, _core.Aggregate(function, column))]))
@@ -152,6 +159,7 @@ class KeyedStream(Grouped):
 
     __slots__ = ()
 
+    @recorded
     def window(self, window: _core.Assigner | Duration) -> WindowedStream:
         """Group each key's rows into windows. A duration is short for `et.tumbling(duration)`.
 
@@ -164,6 +172,7 @@ class KeyedStream(Grouped):
         assigner = window if isinstance(window, _core.Assigner) else _core.Assigner.tumbling(window, 0)
         return WindowedStream(self._grouping.window(assigner))
 
+    @recorded
     def count_window(self, size: int, *, every: int | None = None, partial: bool = False) -> WindowedStream:
         """Group each key's rows `size` at a time or, with `every`, fire over the last `size` after that many rows.
 
@@ -189,6 +198,7 @@ class WindowedStream(Grouped):
 
     __slots__ = ()
 
+    @recorded
     def allowed_lateness(self, duration: Duration) -> Self:
         """Keep each window for `duration` after it fires. A row that arrives in that time fires it again.
 
@@ -203,6 +213,7 @@ class WindowedStream(Grouped):
         """
         return type(self)(self._grouping.allowed_lateness(duration))
 
+    @recorded
     def on_late(self, fn: Callable[[Row], object]) -> Self:
         """Hand each late row to `fn`, whole, instead of warning of it.
 
@@ -214,6 +225,7 @@ class WindowedStream(Grouped):
         """
         return type(self)(self._grouping.on_late(fn))
 
+    @recorded
     def trigger(self, trigger: _core.TriggerRule | Trigger) -> Self:
         """Fire when `trigger` says so: one of `et.triggers`, or an instance of your own subclass of `et.Trigger`.
 
@@ -222,6 +234,7 @@ class WindowedStream(Grouped):
         """
         return type(self)(self._grouping.trigger(trigger))
 
+    @recorded
     def evictor(self, evictor: _core.EvictorRule | Callable[[list[Row], Window], Iterable[Row]]) -> Self:
         """Remove rows for good at each firing, with one of `et.evictors` or a function that returns the rows to keep.
 
@@ -230,6 +243,7 @@ class WindowedStream(Grouped):
         """
         return type(self)(self._grouping.evictor(evictor))
 
+    @recorded
     def apply(self, fn: Callable[[Any, Window, list[Row]], object], *, schema: object = None) -> Stream:
         """Call `fn(key, window, rows)` at each firing, for one result. A dict gives its columns, anything else `value`.
 
@@ -243,6 +257,7 @@ class WindowedStream(Grouped):
         _advice.check_parameters("apply", fn, "key", "window", "rows")
         return _stream.Stream(self._grouping.call("apply", fn, schema))
 
+    @recorded
     def process(
         self, fn: Callable[[Any, Context, list[Row]], Iterable[object] | None], *, schema: object = None
     ) -> Stream:
@@ -259,6 +274,7 @@ class WindowedStream(Grouped):
         _advice.check_parameters("process", fn, "key", "context", "rows")
         return _stream.Stream(self._grouping.call("process", fn, schema))
 
+    @recorded
     def fill_empty(self) -> Self:
         """Also emit the empty windows between a key's first and last row, with a count of 0 and other aggregates null.
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ebbtide import _core
 from ebbtide._checkpoint import has_checkpoint, run_with_checkpoints
-from ebbtide._errors import optional
+from ebbtide._errors import PlanError, optional
 from ebbtide._execution import Execution
 from ebbtide._job import Job
+from ebbtide._recipe import recipe_of
 from ebbtide._result import Result
 from ebbtide._status import Stats
-from ebbtide._types import Path, Row, RunOptions, WriteOptions
+from ebbtide._types import Engine, Path, Row, RunOptions, WriteOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -25,21 +26,27 @@ _PRINTED_AT_ONCE = 10_000
 class Runnable:
     """The calls of a `Stream` that run it. They take the keywords `threads`, `progress` and `on_bad_row`."""
 
-    __slots__ = ("_plan",)
+    __slots__ = ("_plan", "_recipe")
+    __reduce__ = recipe_of
 
     def __init__(self, plan: _core.Plan) -> None:
         self._plan = plan
 
-    def collect(self, **options: Unpack[RunOptions]) -> Result:
+    def collect(self, *, engine: Engine = "local", **options: Unpack[RunOptions]) -> Result:
         """Run to the end of input, and give all the results, with any late and rejected rows.
 
-        Rows come in the order in which their windows fired.
+        Rows come in the order in which their windows fired. `engine="ray"` runs the job on the Ray cluster that you
+        have initialised.
 
         >>> et.stream(orders).window_all("10s").sum("money").collect()
         window_start         window_end           money
         2025-01-01 09:00:00  2025-01-01 09:00:10   10.0
         2025-01-01 09:00:10  2025-01-01 09:00:20   10.0
         """
+        if _is_for_ray(engine, options):
+            from ebbtide._ray.execution import on_ray
+
+            return on_ray(self, options).collect()
         return Execution(self._plan, options, collecting=True).collect()
 
     def rows(self, **options: Unpack[RunOptions]) -> Iterator[Row]:
@@ -76,7 +83,9 @@ class Runnable:
         for table in Execution(self._plan, options):
             _print(table)
 
-    def write_csv(self, path: Path, *, escape_formulas: bool = True, **options: Unpack[WriteOptions]) -> Stats:
+    def write_csv(
+        self, path: Path, *, escape_formulas: bool = True, engine: Engine = "local", **options: Unpack[WriteOptions]
+    ) -> Stats:
         """Write the results as CSV with a header, compressed if `path` ends in `.gz`.
 
         The file appears, or replaces an older one, only when a bounded run has succeeded. A live run adds to it as
@@ -84,22 +93,22 @@ class Runnable:
         `escape_formulas` is false.
 
         With `checkpoint`, `path` is a folder of uncompressed part files that hold each result exactly once, however
-        often the job is stopped and run again.
+        often the job is stopped and run again. With `engine="ray"` it is a new folder, whose parts the workers write.
 
         >>> by_minute.count().write_csv("counts.csv").rows_out
         1
         """
-        return self._write(path, _core.FileFormat.csv(escape_formulas), options)
+        return self._write(path, _core.FileFormat.csv(escape_formulas), engine, options)
 
-    def write_jsonl(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
+    def write_jsonl(self, path: Path, *, engine: Engine = "local", **options: Unpack[WriteOptions]) -> Stats:
         """Write each result as a JSON object on a line of its own. The file appears as for `write_csv`.
 
         >>> by_minute.count().write_jsonl("counts.jsonl").rows_out
         1
         """
-        return self._write(path, _core.FileFormat.jsonl(), options)
+        return self._write(path, _core.FileFormat.jsonl(), engine, options)
 
-    def write_parquet(self, path: Path, **options: Unpack[WriteOptions]) -> Stats:
+    def write_parquet(self, path: Path, *, engine: Engine = "local", **options: Unpack[WriteOptions]) -> Stats:
         """Write the results as a Parquet file, which appears only when the run has succeeded.
 
         On a live stream `path` is a new or empty folder, which gains at most one file a second as windows fire.
@@ -107,7 +116,7 @@ class Runnable:
         >>> by_minute.count().write_parquet("counts.parquet").rows_out
         1
         """
-        return self._write(path, _core.FileFormat.parquet(), options)
+        return self._write(path, _core.FileFormat.parquet(), engine, options)
 
     def write_kafka(
         self,
@@ -116,6 +125,7 @@ class Runnable:
         *,
         key: str | None = None,
         config: Mapping[str, Any] | None = None,
+        engine: Engine = "local",
         **options: Unpack[WriteOptions],
     ) -> Stats:
         """Send each result to a Kafka topic as a JSON object, as its window fires.
@@ -126,13 +136,21 @@ class Runnable:
         from ebbtide._kafka import Cluster, Publisher
 
         cluster = Cluster(brokers, topic, config)
+        if _is_for_ray(engine, options):
+            from ebbtide._ray.execution import on_ray
+
+            return on_ray(self, options, lambda _part: Publisher(Cluster(brokers, topic, config), key)).drain()
         with closing(Publisher(cluster, key)) as publisher:
             if has_checkpoint(options):
                 call = f"write_kafka({topic!r}, key={key!r})"
                 return run_with_checkpoints(self._plan, options, call, send=publisher.write, flush=publisher.flush)
             return Execution(self._plan, options, unattended=True).write(lambda _live: publisher)
 
-    def _write(self, path: Path, format: _core.FileFormat, options: WriteOptions) -> Stats:
+    def _write(self, path: Path, format: _core.FileFormat, engine: Engine, options: WriteOptions) -> Stats:
+        if _is_for_ray(engine, options):
+            from ebbtide._ray.execution import write_parts
+
+            return write_parts(self, options, expanduser(path), format)
         if has_checkpoint(options):
             return run_with_checkpoints(self._plan, options, (expanduser(path), format))
         # Starting again would hand the same bad rows to a function twice.
@@ -166,6 +184,17 @@ class Runnable:
         finally:
             worker.submit(bursts.close)
             worker.shutdown(wait=False)
+
+
+def _is_for_ray(engine: Engine, options: Any) -> bool:
+    if engine == "local":
+        return False
+    if engine != "ray":
+        raise PlanError(f"engine must be 'local' or 'ray', got {engine!r}")
+    if has_checkpoint(options):
+        raise PlanError("Ray repeats a lost worker's tasks itself, so leave out checkpoint=, or else engine=")
+    optional("ray", "ray")
+    return True
 
 
 def _print(table: _core.Table) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from ebbtide import _core
 from ebbtide._errors import PlanError
+from ebbtide._recipe import recorded
 from ebbtide._stream import Stream
 from ebbtide._types import Path
 
@@ -22,6 +23,7 @@ type Paths = Path | Iterable[Path]
 type Format = Literal["csv", "jsonl", "text"]
 
 
+@recorded
 def stream(data: object, *, names: Sequence[str] | None = None, schema: Types | None = None) -> Stream:
     """Make a stream of a table in memory, or of the rows that an iterable gives.
 
@@ -66,8 +68,8 @@ def read_csv(
     >>> et.read_csv("orders.csv").collect().to_list()
     [{'uid': '007', 'money': 2.5}, {'uid': '7', 'money': None}]
     """
-    text = _core.Text("csv", _names(names), schema, _words("null_values", null_values), delimiter, decimal, encoding)
-    return Stream(_core.read_text(_paths(paths), text, follow))
+    nulls = _words("null_values", null_values)
+    return _text_files(_paths(paths), follow, "csv", _names(names), schema, nulls, delimiter, decimal, encoding)
 
 
 def read_jsonl(
@@ -79,8 +81,7 @@ def read_jsonl(
     >>> et.read_jsonl("orders.jsonl").filter("money > 5").print()
     +I[2025-01-01T09:00:18, bob, 6.0]
     """
-    text = _core.Text("jsonl", None, schema, _words("null_values", null_values))
-    return Stream(_core.read_text(_paths(paths), text, follow))
+    return _text_files(_paths(paths), follow, "jsonl", None, schema, _words("null_values", null_values))
 
 
 def read_parquet(paths: Paths) -> Stream:
@@ -90,7 +91,7 @@ def read_parquet(paths: Paths) -> Stream:
     >>> et.read_parquet("orders.parquet").window_all("1m").sum("money").print()
     +I[2025-01-01T09:00, 2025-01-01T09:01, 20.0]
     """
-    return Stream(_core.read_parquet(_paths(paths)))
+    return _parquet_files(_paths(paths))
 
 
 def read_socket(
@@ -171,6 +172,16 @@ def read_kafka(
 
 def _named_in(schema: Types | None) -> list[str]:
     return list(schema if isinstance(schema, Mapping) else getattr(schema, "names", ()))
+
+
+@recorded
+def _text_files(paths: list[str], follow: bool, *options: Any) -> Stream:
+    return Stream(_core.read_text(paths, _core.Text(*options), follow))
+
+
+@recorded
+def _parquet_files(paths: list[str]) -> Stream:
+    return Stream(_core.read_parquet(paths))
 
 
 def _paths(paths: Paths) -> list[str]:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 from ebbtide import _core
+from ebbtide._recipe import recorded
 from ebbtide._sources import stream
 from ebbtide._stream import Stream
 
 __tracebackhide__ = True
 
 
+@recorded
 def sql(query: str, *, params: Mapping[str, object] | None = None, **tables: object) -> Stream:
     """Make a stream of a query in Flink's SQL. Its rows, column names and types are Flink's.
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, Never
 from ebbtide import _advice, _core, _grouped
 from ebbtide._errors import PlanError
 from ebbtide._lateness import Lateness
+from ebbtide._recipe import recorded
 from ebbtide._runnable import Runnable
 from ebbtide._schema import Schema
 from ebbtide._types import Duration, Row
@@ -32,6 +33,7 @@ class Stream(Runnable):
 
     __slots__ = ()
 
+    @recorded
     def with_event_time(
         self,
         column: str,
@@ -73,6 +75,7 @@ class Stream(Runnable):
         options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
         return Stream(self._plan.with_event_time(_advice.column_name("with_event_time", column), *options))
 
+    @recorded
     def with_processing_time(self, name: str = "proctime") -> Stream:
         """Stamp each row with the clock, in a new column. Windows then fire by the clock, whether rows come or not.
 
@@ -84,6 +87,7 @@ class Stream(Runnable):
         """
         return Stream(self._plan.with_processing_time(name))
 
+    @recorded
     def filter(self, condition: str | Callable[[Row], object]) -> Stream:
         """Keep the rows for which `condition` is true. A dropped row has still moved the watermark.
 
@@ -100,6 +104,7 @@ class Stream(Runnable):
             )
         return Stream(self._plan.call("filter", condition, None))
 
+    @recorded
     def map(self, fn: Callable[[Row], object], schema: object = None) -> Stream:
         """Replace each row with `fn(row)`, which keeps its event time. A dict gives its columns, anything else `value`.
 
@@ -110,6 +115,7 @@ class Stream(Runnable):
         """
         return Stream(self._plan.call("map", fn, schema))
 
+    @recorded
     def flat_map(self, fn: Callable[[Row], Iterable[object] | None], schema: object = None) -> Stream:
         """As `map`, but `fn(row)` yields, or returns a list of, any number of results.
 
@@ -118,6 +124,7 @@ class Stream(Runnable):
         """
         return Stream(self._plan.call("flat_map", fn, schema))
 
+    @recorded
     def map_batches(self, fn: Callable[[Any], object]) -> Stream:
         """Pass the rows through `fn` as pyarrow batches of at most 65,536. It returns Arrow data or a DataFrame.
 
@@ -128,6 +135,7 @@ class Stream(Runnable):
         """
         return Stream(self._plan.map_batches(fn))
 
+    @recorded
     def select(self, /, *columns: str, **computed: str) -> Stream:
         """Keep `columns`, followed by one column for each SQL expression. Rows keep their event time.
 
@@ -138,6 +146,7 @@ class Stream(Runnable):
             self._plan.select(_names("select", columns), _expressions("select", (), computed), keep_others=False)
         )
 
+    @recorded
     def with_columns(self, /, *unnamed: Never, **computed: str) -> Stream:
         """Add one column for each SQL expression, or replace the column of that name.
 
@@ -146,6 +155,7 @@ class Stream(Runnable):
         """
         return Stream(self._plan.select((), _expressions("with_columns", unnamed, computed), keep_others=True))
 
+    @recorded
     def union(self, *others: Stream) -> Stream:
         """Interleave streams that have the same columns. The watermark is the lowest of theirs.
 
@@ -157,6 +167,7 @@ class Stream(Runnable):
                 raise TypeError(f"union takes streams, as in a.union(b, et.stream(rows)), got {type(other).__name__}")
         return Stream(self._plan.union([other._plan for other in others]))
 
+    @recorded
     def key_by(self, *columns: str | Callable[[Row], object], schema: object = None) -> KeyedStream:
         """Group rows by the values of `columns`. Null is a key like any other.
 
@@ -174,6 +185,7 @@ class Stream(Runnable):
             raise PlanError("key_by needs a column; for windows over all rows, use window_all")
         return _grouped.KeyedStream(self._plan.key_by(_names("key_by", columns)))
 
+    @recorded
     def window_all(self, window: _core.Assigner | Duration) -> WindowedStream:
         """Group all rows into windows, with no key. A duration is short for `et.tumbling(duration)`.
 
@@ -182,6 +194,7 @@ class Stream(Runnable):
         """
         return _grouped.KeyedStream(self._plan.key_by(())).window(window)
 
+    @recorded
     def count_window_all(self, size: int, *, every: int | None = None, partial: bool = False) -> WindowedStream:
         """As `KeyedStream.count_window`, with no key.
 

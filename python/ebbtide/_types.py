@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 type Path = str | PathLike[str]
+type Engine = Literal["local", "ray"]
 type Row = dict[str, Any]
 type Duration = str | timedelta | Literal[0]
 

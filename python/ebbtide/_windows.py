@@ -6,11 +6,13 @@ A duration is a `timedelta`, or text such as `"500ms"`, `"10s"`, `"1h30m"`, `"1d
 from collections.abc import Callable
 
 from ebbtide._core import Assigner
+from ebbtide._recipe import recorded
 from ebbtide._types import Duration, Row
 
 __tracebackhide__ = True
 
 
+@recorded
 def tumbling(size: Duration, *, offset: Duration = 0) -> Assigner:
     """Windows that follow one another with no gap or overlap. Each is `[start, start + size)`.
 
@@ -26,6 +28,7 @@ def tumbling(size: Duration, *, offset: Duration = 0) -> Assigner:
     return Assigner.tumbling(size, offset)
 
 
+@recorded
 def sliding(size: Duration, *, every: Duration, offset: Duration = 0) -> Assigner:
     """Windows of `size` that start at each multiple of `every`, so that a row may be in several.
 
@@ -38,6 +41,7 @@ def sliding(size: Duration, *, every: Duration, offset: Duration = 0) -> Assigne
     return Assigner.sliding(size, every, offset)
 
 
+@recorded
 def cumulating(size: Duration, *, every: Duration, offset: Duration = 0) -> Assigner:
     """Windows that share a start and grow by `every` until they reach `size`, such as the day so far, hour by hour.
 
@@ -49,6 +53,7 @@ def cumulating(size: Duration, *, every: Duration, offset: Duration = 0) -> Assi
     return Assigner.cumulating(size, every, offset)
 
 
+@recorded
 def session(gap: Duration | Callable[[Row], Duration]) -> Assigner:
     """Bursts of activity. Each row opens `[time, time + gap)`, and a key's windows that overlap or touch are merged.
 
@@ -63,6 +68,7 @@ def session(gap: Duration | Callable[[Row], Duration]) -> Assigner:
     return Assigner.session(gap)
 
 
+@recorded
 def global_window() -> Assigner:
     """One window per key, with no bounds. Only a trigger fires it.
 

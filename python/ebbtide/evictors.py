@@ -4,6 +4,7 @@ An evictor runs each time the window fires, before its function. The rows that i
 """
 
 from ebbtide._core import EvictorRule
+from ebbtide._recipe import recorded
 from ebbtide._types import Duration
 
 __all__ = ["count", "time"]
@@ -11,6 +12,7 @@ __all__ = ["count", "time"]
 __tracebackhide__ = True
 
 
+@recorded
 def count(n: int) -> EvictorRule:
     """Keep the last `n` rows to arrive.
 
@@ -20,6 +22,7 @@ def count(n: int) -> EvictorRule:
     return EvictorRule.count(n)
 
 
+@recorded
 def time(size: Duration) -> EvictorRule:
     """Keep the rows that are less than `size` older than the window's newest.
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from ebbtide._core import TriggerContext, TriggerRule
 from ebbtide._functions import Window
+from ebbtide._recipe import recorded
 from ebbtide._types import Duration, Row
 
 __all__ = ["continuous", "count", "processing_time", "purging"]
@@ -58,6 +59,7 @@ class Trigger:
         """
 
 
+@recorded
 def count(n: int) -> TriggerRule:
     """Fire after every `n` rows, and never by time.
 
@@ -68,6 +70,7 @@ def count(n: int) -> TriggerRule:
     return TriggerRule.count(n)
 
 
+@recorded
 def continuous(interval: Duration) -> TriggerRule:
     """Fire when the watermark reaches each multiple of `interval`, and at the window's end.
 
@@ -79,6 +82,7 @@ def continuous(interval: Duration) -> TriggerRule:
     return TriggerRule.continuous(interval)
 
 
+@recorded
 def processing_time(interval: Duration) -> TriggerRule:
     """Fire when the clock reaches each multiple of `interval`, and at the window's end.
 
@@ -90,6 +94,7 @@ def processing_time(interval: Duration) -> TriggerRule:
     return TriggerRule.processing_time(interval)
 
 
+@recorded
 def purging(trigger: TriggerRule | Trigger) -> TriggerRule:
     """Fire as `trigger` does, and empty the window each time.
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
+use serde::{Deserialize, Serialize};
 
 /// The places that a chunk's rows were read from, for messages.
 #[derive(Clone, Debug)]
@@ -47,10 +48,11 @@ impl Origin {
 }
 
 /// A row that was set aside, and why.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BadRow {
     pub source: String,
     /// What `line` counts, as in [`Origin::counts`].
+    #[serde(skip)]
     pub counts: &'static str,
     pub line: Option<u64>,
     pub column: Option<String>,

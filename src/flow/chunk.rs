@@ -1,14 +1,17 @@
 //! Rows with their event times and watermarks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use arrow_cast::display::array_value_to_string;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
+use arrow_select::dictionary::garbage_collect_any_dictionary;
 use arrow_select::take::take_record_batch;
 
-use super::{BadRow, Marks, Origin};
+use super::{BadRow, Marks, Origin, set_rows};
 use crate::error::Result;
 
 /// Consecutive rows of a stream. One with no rows only moves the watermark, and its schema means nothing.
@@ -57,6 +60,25 @@ impl Chunk {
             _ => take_record_batch(&self.batch, &UInt32Array::from(rows.to_vec()))?,
         };
         Ok(self.derive(batch, rows))
+    }
+
+    /// The rows that its mask, if any, keeps.
+    pub fn unmasked_rows(&self) -> Vec<u32> {
+        self.mask.as_ref().map_or_else(|| (0..self.len() as u32).collect(), set_rows)
+    }
+
+    /// The same rows, holding on to no other rows' values, so that they are cheap to send.
+    pub fn detached(self) -> Result<Self> {
+        let chunk = if self.mask.is_some() { self.take(&self.unmasked_rows())? } else { self };
+        let columns = chunk.batch.columns().iter().map(|column| -> Result<ArrayRef> {
+            Ok(match column.data_type() {
+                DataType::Dictionary(..) => garbage_collect_any_dictionary(column.as_any_dictionary())?,
+                DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+                DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+                _ => column.clone(),
+            })
+        });
+        Ok(Self { batch: batch_of(chunk.batch.schema(), columns.collect::<Result<_>>()?, chunk.len())?, ..chunk })
     }
 
     /// Some consecutive rows, without a copy.

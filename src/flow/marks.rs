@@ -131,6 +131,14 @@ impl Marks {
         whole.each().unwrap_or_default().iter().copied().chain([whole.end])
     }
 
+    /// The marks that these would have been, had the watermark begun at `floor`.
+    pub fn after(&self, floor: i64) -> Self {
+        match &self.trailing {
+            Some((times, lag)) => Self::trailing(self.start.max(floor), times.clone(), *lag, self.end.max(floor)),
+            None => self.map(1, |mark| mark.max(floor)),
+        }
+    }
+
     /// The same marks, moving on to `end` after the last row if that is later.
     pub fn raised_to(self, end: i64) -> Self {
         Self { end: self.end.max(end), ..self }

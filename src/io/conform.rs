@@ -63,3 +63,20 @@ pub fn widest(schema: &Schema, other: &Schema) -> Schema {
     };
     Schema::new(schema.fields().iter().map(widened).collect::<Vec<_>>())
 }
+
+/// Columns that can hold the values of all of `batches`.
+pub fn common_schema(batches: &[RecordBatch]) -> SchemaRef {
+    let schemas: Vec<_> =
+        batches.chunk_by(|a, b| a.schema_ref() == b.schema_ref()).map(|alike| alike[0].schema()).collect();
+    if let [only] = &schemas[..] {
+        return only.clone();
+    }
+    let mut fields: Vec<Field> = Vec::new();
+    for field in schemas.iter().flat_map(|schema| schema.fields()) {
+        match fields.iter_mut().find(|known| known.name() == field.name()) {
+            Some(known) => known.set_data_type(unify(known.data_type(), field.data_type()).unwrap_or(DataType::Utf8)),
+            None => fields.push(field.as_ref().clone().with_nullable(true)),
+        }
+    }
+    Schema::new(fields).into()
+}

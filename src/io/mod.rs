@@ -10,10 +10,10 @@ mod source;
 mod table;
 mod text;
 
-pub use conform::{conform, convert, widest};
+pub use conform::{common_schema, conform, convert, widest};
 pub use parquet::Parquet;
 pub use paths::Paths;
-pub use source::{Decoded, Extent, Morsel, Poll, Reader, Request, Source, lost_since_checkpoint};
+pub use source::{Decoded, Divisible, Extent, Morsel, Poll, Reader, Request, Section, Source, lost_since_checkpoint};
 pub use table::Table;
 pub use text::{Client, Consumer, Format, Socket, Standing, TextFiles, TextOptions, Topic};
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::basic::Type;
 
 use super::paths::replaced;
-use super::{Decoded, Extent, Paths, Poll, Reader, Request, Source, conform, widest};
+use super::{Decoded, Divisible, Extent, Paths, Poll, Reader, Request, Section, Source, conform, widest};
 use crate::bail;
 use crate::error::{Error, Result, in_file};
 use crate::flow::{Origin, State, Trait, Usage};
@@ -46,6 +47,37 @@ impl Source for Parquet {
     }
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
+        let mut reader = self.reader(request)?;
+        request.position.map(|state| reader.restore(state)).transpose()?;
+        Ok(Box::new(reader))
+    }
+
+    fn divisible(&self) -> Option<&dyn Divisible> {
+        Some(self)
+    }
+}
+
+impl Divisible for Parquet {
+    fn sections(&self) -> Result<Vec<Section>> {
+        let mut sections = Vec::new();
+        for file in self.0.files()? {
+            let footer = footer(&file)?;
+            for (rows, group) in row_groups(&footer).zip(footer.metadata().row_groups()) {
+                sections.push(Section { file: file.clone(), rows, bytes: group.total_byte_size().max(0) as u64 });
+            }
+        }
+        Ok(sections)
+    }
+
+    fn open_sections(&self, request: &Request, sections: &[Section]) -> Result<Box<dyn Reader>> {
+        let files = sections.chunk_by(|a, b| a.file == b.file);
+        let waiting = files.map(|same| (same[0].file.clone(), same[0].rows.start..same[same.len() - 1].rows.end));
+        Ok(Box::new(ParquetReader { waiting: waiting.collect(), ..self.reader(request)? }))
+    }
+}
+
+impl Parquet {
+    fn reader(&self, request: &Request) -> Result<ParquetReader> {
         let files = self.0.files()?;
         let all = columns(&files)?;
         let wanted = |field: &Arc<Field>| match (request.needs.usage(field.name())?, field.data_type()) {
@@ -58,9 +90,8 @@ impl Source for Parquet {
         let schema = Arc::new(Schema::new(all.fields().iter().filter_map(wanted).collect::<Vec<_>>()));
         let step =
             MAX_ROWS.min(MAX_CELLS / schema.fields().len().max(1)).min(request.morsel_rows.saturating_pow(2)).max(1);
-        let mut reader = ParquetReader { schema, step, waiting: files.into(), begun: Vec::new(), current: None };
-        request.position.map(|state| reader.restore(state)).transpose()?;
-        Ok(Box::new(reader))
+        let waiting = files.into_iter().map(|file| (file, 0..usize::MAX)).collect();
+        Ok(ParquetReader { schema, step, waiting, begun: Vec::new(), current: None })
     }
 }
 
@@ -104,10 +135,19 @@ fn columns(files: &[PathBuf]) -> Result<Schema> {
     Ok(files[1..].iter().flat_map(|path| footer(path)).fold(first, |known, next| widest(&known, next.schema())))
 }
 
+fn row_groups(footer: &ArrowReaderMetadata) -> impl Iterator<Item = Range<usize>> {
+    footer.metadata().row_groups().iter().scan(0_usize, |end, group| {
+        let start = *end;
+        *end = start.saturating_add(group.num_rows().max(0) as usize);
+        Some(start..*end)
+    })
+}
+
 struct ParquetReader {
     schema: SchemaRef,
     step: usize,
-    waiting: VecDeque<PathBuf>,
+    /// Each file with the rows to read of it, which end with a row group.
+    waiting: VecDeque<(PathBuf, Range<usize>)>,
     /// The files opened so far, each with a checksum of its footer.
     begun: Vec<(PathBuf, u32)>,
     current: Option<Open>,
@@ -133,7 +173,7 @@ fn fingerprint(footer: &ArrowReaderMetadata) -> u32 {
 }
 
 impl ParquetReader {
-    fn begin(&mut self, path: PathBuf, done: usize) -> Result<()> {
+    fn begin(&mut self, path: PathBuf, rows: Range<usize>) -> Result<()> {
         let stored = footer(&path)?;
         let mut fields: Vec<_> = stored.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
         let mut places = Vec::new();
@@ -148,18 +188,20 @@ impl ParquetReader {
         }
         let options = ArrowReaderOptions::new().with_schema(Schema::new(fields).into());
         let footer = ArrowReaderMetadata::try_new(stored.metadata().clone(), options).unwrap_or(stored);
-        let mut rows = 0_usize;
-        let sizes = footer.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize);
-        let ends = sizes.map(|size| (rows = rows.saturating_add(size), rows).1).collect();
+        let ends = row_groups(&footer).map(|group| group.end).take_while(|&end| end <= rows.end).collect();
         self.begun.push((path, fingerprint(&footer)));
-        self.current =
-            Some(Open { columns: ProjectionMask::roots(footer.parquet_schema(), places), footer, ends, done });
+        self.current = Some(Open {
+            columns: ProjectionMask::roots(footer.parquet_schema(), places),
+            footer,
+            ends,
+            done: rows.start,
+        });
         Ok(())
     }
 
     fn restore(&mut self, state: &State) -> Result<()> {
         self.begun = state.get("begun")?;
-        self.waiting.retain(|path| self.begun.iter().all(|(begun, _)| begun != path));
+        self.waiting.retain(|(path, _)| self.begun.iter().all(|(begun, _)| begun != path));
         for (path, checksum) in self.begun.iter().filter(|(path, _)| path.exists()) {
             if footer(path).ok().is_none_or(|footer| fingerprint(&footer) != *checksum) {
                 return Err(replaced(path));
@@ -167,7 +209,7 @@ impl ParquetReader {
         }
         match self.begun.pop() {
             Some((path, _)) if !path.exists() => Err(replaced(&path)),
-            Some((path, _)) => self.begin(path, state.get("done")?),
+            Some((path, _)) => self.begin(path, state.get("done")?..usize::MAX),
             None => Ok(()),
         }
     }
@@ -182,7 +224,7 @@ impl Reader for ParquetReader {
         let open = loop {
             match &mut self.current {
                 Some(open) if open.ends.last().is_some_and(|&end| open.done < end) => break open,
-                _ if let Some(path) = self.waiting.pop_front() => self.begin(path, 0)?,
+                _ if let Some((path, rows)) = self.waiting.pop_front() => self.begin(path, rows)?,
                 _ => return Ok(Poll::Ended),
             }
         };

@@ -1,9 +1,12 @@
 //! The interface of every input.
 
+use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::flow::{BadRow, Needs, Origin, Partitions, State};
@@ -27,6 +30,29 @@ pub trait Source: Send + Sync + 'static {
     }
 
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>>;
+
+    fn divisible(&self) -> Option<&dyn Divisible> {
+        None
+    }
+}
+
+/// Files that several processes can read between them.
+pub trait Divisible {
+    /// All of the input, in order.
+    fn sections(&self) -> Result<Vec<Section>>;
+
+    /// Reads consecutive `sections` with the columns and types of the whole. Of a position, only the types count.
+    fn open_sections(&self, request: &Request, sections: &[Section]) -> Result<Box<dyn Reader>>;
+}
+
+/// The least that can be read by itself: a file, or a row group of one.
+#[derive(Serialize, Deserialize)]
+pub struct Section {
+    pub file: PathBuf,
+    /// Unused where a section is a whole file.
+    pub rows: Range<usize>,
+    /// About how large it is once uncompressed.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,13 +4,14 @@ use std::cmp::Ordering;
 
 use arrow_array::LargeBinaryArray;
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+use serde::{Deserialize, Serialize};
 
 use super::column::LONG;
 use super::{AHEAD, KeyId, prefetch};
 use crate::error::Result;
 
 /// A list of keys of one [`KeyCodec`](super::KeyCodec).
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct KeyList {
     /// Whether the keys are bytes. If not, each code is a number, and sorts as an `i64`.
     pub(super) bytes: bool,

@@ -1,7 +1,7 @@
 //! Gives rows their event time, and makes the watermark follow it.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, SchemaRef};
@@ -10,7 +10,7 @@ use super::{Stage, Turn, Turnstile};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Chunk, Marks, State, batch_of};
-use crate::time::{DAWN, END, Span, TimeBase, TimeReader, TimeReading, extremes};
+use crate::time::{DAWN, END, Span, TimeBase, TimeReader, TimeReading, extremes, wall_clock};
 
 pub struct Timestamps {
     pub reading: TimeReading,
@@ -54,7 +54,7 @@ impl Timestamps {
         }
         let (times, mut bad) = self.reader.read(chunk.batch.column(self.from))?;
         let (range, (oldest, mut newest)) = (self.base().range(), extremes(&times));
-        let now = self.ticks(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        let now = wall_clock() / self.base().nanos_per_tick();
         let ahead = self
             .max_ahead
             .map_or(Ok(END), |ahead| ahead.duration().map(|ahead| now.saturating_add(self.ticks(ahead))))?;

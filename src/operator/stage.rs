@@ -1,5 +1,7 @@
 //! The interface of a running step, and the two easy ways to get one.
 
+use std::any::Any;
+
 use arrow_array::RecordBatch;
 
 use super::{Turn, Turnstile};
@@ -10,7 +12,7 @@ use crate::flow::{Chunk, State};
 ///
 /// Most steps are written with [`stateless`] or as an [`Operator`]. Those that do part of their work in parallel
 /// implement this directly. Results must not depend on where chunks begin and end.
-pub trait Stage: Send + Sync {
+pub trait Stage: Any + Send + Sync {
     /// Takes this turn's chunks from each input. An input's last chunk has the watermark [`END`](crate::time::END).
     fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>>;
 
@@ -85,7 +87,7 @@ pub fn stateless(change: impl Fn(Chunk, &mut Turn) -> Result<Chunk> + Send + Syn
 
 struct Stateless<F>(F);
 
-impl<F: Fn(Chunk, &mut Turn) -> Result<Chunk> + Send + Sync> Stage for Stateless<F> {
+impl<F: Fn(Chunk, &mut Turn) -> Result<Chunk> + Send + Sync + 'static> Stage for Stateless<F> {
     fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
         inputs
             .into_iter()

@@ -76,6 +76,8 @@ pub struct Late {
     pub rows: RecordBatch,
     /// How much more delay would have kept them all.
     pub shortfall: Duration,
+    /// Which part of the pipeline turned them away.
+    pub part: usize,
     /// Whether the user has been handed them already.
     pub handled: bool,
 }
@@ -113,12 +115,17 @@ impl Turn {
         chunk.take(&kept)
     }
 
+    /// Puts all but the first `earlier` reports of late rows down to `part`.
+    pub fn blame(&mut self, earlier: usize, part: usize) {
+        self.late[earlier..].iter_mut().for_each(|late| late.part = part);
+    }
+
     /// Reports `rows` of `chunk` as late.
     pub fn report_late(&mut self, chunk: &Chunk, rows: &[u32], nanos_per_tick: i64) -> Result<()> {
         let behind = rows.iter().map(|&row| chunk.marks.at(row as usize).abs_diff(chunk.times[row as usize]));
         if let Some(ticks) = behind.max() {
             let shortfall = Duration::from_nanos(ticks.saturating_add(1).saturating_mul(nanos_per_tick as u64));
-            self.late.push(Late { rows: chunk.take(rows)?.batch, shortfall, handled: false });
+            self.late.push(Late { rows: chunk.take(rows)?.batch, shortfall, part: 0, handled: false });
         }
         Ok(())
     }

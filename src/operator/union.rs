@@ -144,7 +144,7 @@ impl Operator for Merger {
     }
 
     fn load(&mut self, state: &State) -> Result<()> {
-        (self.watermark, self.steps) = (state.get("watermark")?, state.get("steps").unwrap_or_default());
+        (self.watermark, self.steps) = (state.get("watermark")?, state.get("steps")?);
         for (index, input) in self.inputs.iter_mut().enumerate() {
             input.watermark = state.get(&format!("watermark {index}"))?;
             input.waiting = state.chunks(&format!("waiting {index}"))?;

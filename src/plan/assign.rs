@@ -61,6 +61,10 @@ impl Step for Assign {
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         wanted.clone()
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }
 
 struct Copier {

@@ -64,4 +64,8 @@ impl Step for Expand {
         self.keys.iter().for_each(|(_, key)| key.needs(&mut needs, Usage::Key));
         needs
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }

@@ -39,4 +39,8 @@ impl Step for Filter {
         self.predicate.needs(&mut needs, Usage::Any);
         needs
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }

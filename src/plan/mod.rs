@@ -28,7 +28,7 @@ pub use time_column::{RestoreTime, ShowTime};
 pub use top_n::TopN;
 pub use union::Union;
 pub use unnest::Unnest;
-pub use window::{Assigner, WindowFunction, WindowStep};
+pub use window::{Assigner, LateRows, WindowFunction, WindowStep};
 
 /// Parts of a step's description, with commas between them.
 fn listed(parts: impl IntoIterator<Item = impl ToString>) -> String {

@@ -119,4 +119,8 @@ impl Step for Select {
         }
         needs
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }

@@ -34,6 +34,11 @@ pub trait Step: Any + Send + Sync {
         false
     }
 
+    /// Whether it takes each row by itself, so that any number of workers can share the rows.
+    fn is_row_wise(&self) -> bool {
+        false
+    }
+
     /// Whether it skips the rows that a [mask](crate::flow::Chunk::mask) leaves out of `input`.
     fn takes_masks(&self, _input: &Shape) -> bool {
         false

@@ -37,6 +37,10 @@ impl Step for ShowTime {
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         wanted.clone()
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }
 
 /// Makes a column the event time again that it was before, under the same watermark.
@@ -64,5 +68,9 @@ impl Step for RestoreTime {
         let mut needs = wanted.clone();
         needs.add(&self.column, Usage::Any);
         needs
+    }
+
+    fn is_row_wise(&self) -> bool {
+        true
     }
 }

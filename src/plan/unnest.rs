@@ -57,4 +57,8 @@ impl Step for Unnest {
         BOUNDS.into_iter().chain([self.column.as_str()]).for_each(|name| needs.add(name, Usage::Any));
         needs
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_schema::Field;
 
 use super::{Bound, EventTime, Step};
@@ -15,9 +16,12 @@ use crate::flow::{Bounds, Needs, Progress, Shape, Timing, Usage};
 use crate::keys::KeyCodec;
 use crate::operator::in_order;
 use crate::operator::window::contents::{Evictor, Setting, UserFunction};
-use crate::operator::window::{Assignment, CountEvictor, Ending, Fill, Gaps, LateRows, Spec, WindowStage};
+use crate::operator::window::{Assignment, CountEvictor, Ending, Fill, Gaps, Spec, WindowStage};
 use crate::time::{Span, TimeBase};
 use crate::window::{Alignment, Trigger};
+
+/// A user's function that takes late rows.
+pub type LateRows = Arc<dyn Fn(&RecordBatch) -> Result<()> + Send + Sync>;
 
 /// Results have the keys, `window_start` and `window_end` (or, without bounds, the time column), the function's
 /// columns, and `firing` if a window can fire again.
@@ -113,6 +117,10 @@ impl WindowStep {
 
     fn calls(&self) -> &[Call] {
         if let WindowFunction::Aggregates(calls) = &self.function { calls } else { &[] }
+    }
+
+    pub fn goes_by_arrival(&self) -> bool {
+        self.calls().iter().any(Call::is_order_sensitive)
     }
 
     pub fn can_refire(&self) -> bool {
@@ -249,7 +257,6 @@ impl WindowStep {
             closes_on_purge: matches!(self.assigner, Assigner::Count { every: None, .. }),
             evictor,
             function: if let WindowFunction::User(function) = &self.function { Some(function.clone()) } else { None },
-            on_late: self.on_late.clone(),
             time_column: timing
                 .filter(|_| self.assigner.goes_by_rows())
                 .and_then(|timing| timing.columns.first().cloned()),
@@ -377,6 +384,6 @@ impl Step for WindowStep {
             || self.assigner.goes_by_rows()
             || self.can_refire()
             || self.evictor.is_some()
-            || self.calls().iter().any(Call::is_order_sensitive)
+            || self.goes_by_arrival()
     }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::expr::Expr;
 
 /// An aggregate for `agg`, as `et.sum` and the like give it.
-#[pyclass(name = "Aggregate", module = "ebbtide._core", frozen)]
+#[pyclass(name = "Aggregate", module = "ebbtide._core", frozen, dict)]
 pub struct PyAggregate(pub Call);
 
 #[pymethods]

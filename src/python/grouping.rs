@@ -130,7 +130,7 @@ impl PyGrouping {
 }
 
 /// A kind of window, as `et.tumbling` and the like give it.
-#[pyclass(name = "Assigner", module = "ebbtide._core", frozen)]
+#[pyclass(name = "Assigner", module = "ebbtide._core", frozen, dict)]
 pub struct PyAssigner(Assigner, Anchors);
 
 impl PyAssigner {

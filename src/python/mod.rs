@@ -4,6 +4,7 @@ mod aggregate;
 mod anchors;
 mod burst;
 mod checkpoint;
+mod cluster;
 mod driver;
 mod duration;
 mod errors;
@@ -32,6 +33,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     aggregate::register(module)?;
     burst::register(module)?;
     checkpoint::register(module)?;
+    cluster::register(module)?;
     driver::register(module)?;
     duration::register(module)?;
     explore::register(module)?;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::table::PyTable;
 use crate::error::Result;
@@ -31,6 +32,16 @@ impl PyFileFormat {
     #[staticmethod]
     fn parquet() -> Self {
         Self(FileFormat::Parquet)
+    }
+
+    #[getter]
+    fn extension(&self) -> &str {
+        self.0.extension()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
+        let escapes = if let FileFormat::Csv { escape_formulas } = self.0 { Some(escape_formulas) } else { None };
+        Ok((py.get_type::<Self>().getattr(self.extension())?, PyTuple::new(py, Vec::from_iter(escapes))?))
     }
 }
 

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchIterator};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 
 use super::values::to_rows;
 use crate::error::Result;
 use crate::flow::{Trait, batch_of, widen};
-use crate::io::cell::unify;
+use crate::io::common_schema;
 use crate::time::unit_name;
 
 #[pyclass(name = "Table", module = "ebbtide._core", frozen)]
@@ -29,19 +29,8 @@ impl PyTable {
     /// A table of `batches` with every column that any has. Late rows of different windows need not be alike, and
     /// a user's function may widen its results.
     pub fn of(batches: Vec<RecordBatch>) -> Result<Self> {
-        let mut fields: Vec<Field> = Vec::new();
+        let schema = Self::empty(&common_schema(&batches)).schema;
         let alike = batches.array_windows().all(|[a, b]| a.schema_ref() == b.schema_ref());
-        for field in
-            batches.iter().take(if alike { 1 } else { usize::MAX }).flat_map(|batch| batch.schema_ref().fields())
-        {
-            match fields.iter_mut().find(|known| !alike && known.name() == field.name()) {
-                Some(known) => {
-                    known.set_data_type(unify(known.data_type(), field.data_type()).unwrap_or(DataType::Utf8))
-                }
-                None => fields.push(field.as_ref().clone().with_nullable(field.is_nullable() || !alike)),
-            }
-        }
-        let schema = Self::empty(&Schema::new(fields)).schema;
         let conform = |batch: &RecordBatch| {
             if alike {
                 batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::input::{Inputs, Next};
 use super::job::{Job, Taken};
@@ -10,6 +10,7 @@ use super::pipeline::Fed;
 use crate::error::Result;
 use crate::io::Extent;
 use crate::operator::Turn;
+use crate::time::wall_clock;
 
 /// A burst takes no new morsel after this long, so that its caller can look for signals.
 const TIME: Duration = Duration::from_millis(50);
@@ -107,8 +108,7 @@ impl<'a> Burst<'a> {
         }
         let fed = head.inputs.silences(self.job);
         let all_silent_for = fed.iter().map(|fed| fed.silence).min().unwrap_or_default();
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-        let turn = self.pattern.like(number, thread, now, all_silent_for);
+        let turn = self.pattern.like(number, thread, wall_clock(), all_silent_for);
         Some((number, next.map(|next| Ticket { next, fed, turn })))
     }
 

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::flow::{BadRow, Chunk, Needs, State, Trait, batch_of};
 use crate::io::{Decoded, Source};
 use crate::operator::{BadRows, Late, Turn};
-use crate::plan::{Node, Plan};
+use crate::plan::{LateRows, Node, Plan, WindowStep};
 use crate::time::{DAWN, END, TimeBase};
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -63,6 +63,24 @@ pub struct Taken {
 }
 
 impl Taken {
+    /// The end of a turn that gave `chunks`.
+    pub fn new(rows_in: usize, chunks: &[Chunk], mut turn: Turn) -> Result<Self> {
+        let rows = chunks.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| published(&chunk.batch));
+        let late = turn.late.into_iter().map(|late| Ok(Late { rows: published(&late.rows)?, ..late }));
+        turn.rejected.sort_by_key(|bad| bad.line);
+        let refusal = turn.rejected.first().filter(|_| turn.bad_rows != BadRows::Skip);
+        let refusal =
+            refusal.map(|bad| Error::Data(format!("{bad}. To set such rows aside, pass on_bad_row=\"skip\"")));
+        let rejected = if refusal.is_some() { Vec::new() } else { turn.rejected };
+        let output = Output {
+            rows: rows.collect::<Result<_>>()?,
+            late: late.collect::<Result<_>>()?,
+            rejected,
+            notices: Vec::new(),
+        };
+        Ok(Self { rows_in, output, refusal })
+    }
+
     fn rows_out(&self) -> usize {
         self.output.rows.iter().map(RecordBatch::num_rows).sum()
     }
@@ -83,7 +101,12 @@ pub struct Job {
 
 impl Job {
     pub fn new(plan: &Plan) -> Result<Self> {
-        let pipeline = Pipeline::new(plan, Needs { is_result: true, ..Needs::everything() });
+        Self::wanting(plan, Needs { is_result: true, ..Needs::everything() })
+    }
+
+    /// A job of whose results only `wanted` is used.
+    pub fn wanting(plan: &Plan, wanted: Needs) -> Result<Self> {
+        let pipeline = Pipeline::new(plan, wanted);
         let source = |&leaf: &usize| match pipeline.parts[leaf].plan.node() {
             Node::Source(source) => Ok(source.clone()),
             _ => bail!(Plan, "this stream has no source to read"),
@@ -133,20 +156,21 @@ impl Job {
             }
         }
         let chunks = self.pipeline.run(fed, &mut turn)?;
-        let rows = chunks.iter().filter(|chunk| !chunk.is_empty()).map(|chunk| published(&chunk.batch));
-        let late = turn.late.into_iter().map(|late| Ok(Late { rows: published(&late.rows)?, ..late }));
-        turn.rejected.sort_by_key(|bad| bad.line);
-        let refusal = turn.rejected.first().filter(|_| turn.bad_rows != BadRows::Skip);
-        let refusal =
-            refusal.map(|bad| Error::Data(format!("{bad}. To set such rows aside, pass on_bad_row=\"skip\"")));
-        let rejected = if refusal.is_some() { Vec::new() } else { turn.rejected };
-        let output = Output {
-            rows: rows.collect::<Result<_>>()?,
-            late: late.collect::<Result<_>>()?,
-            rejected,
-            notices: Vec::new(),
-        };
-        Ok(Taken { rows_in, output, refusal })
+        let mut taken = Taken::new(rows_in, &chunks, turn)?;
+        self.hand_over(&mut taken.output.late)?;
+        Ok(taken)
+    }
+
+    /// The user's function for these late rows, if there is one.
+    pub fn on_late(&self, late: &Late) -> Option<&LateRows> {
+        self.pipeline.parts[late.part].plan.last_step::<WindowStep>()?.on_late.as_ref()
+    }
+
+    pub fn hand_over(&self, late: &mut [Late]) -> Result<()> {
+        for late in late {
+            late.handled = self.on_late(late).map(|function| function(&late.rows)).transpose()?.is_some();
+        }
+        Ok(())
     }
 
     /// Counts a turn's rows, and adds them to `output`.
@@ -201,7 +225,7 @@ impl Job {
 }
 
 /// The decoded rows that may go on, given what is done about the bad ones among them.
-fn admit(rows: Decoded, turn: &mut Turn) -> Chunk {
+pub fn admit(rows: Decoded, turn: &mut Turn) -> Chunk {
     let first_bad = rows.rejected.iter().map(|bad| bad.line.unwrap_or(0)).min();
     let kept = match (first_bad, turn.bad_rows) {
         (None, _) | (_, BadRows::Skip) => rows.batch.num_rows(),

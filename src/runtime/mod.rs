@@ -5,6 +5,7 @@
 
 mod burst;
 pub mod checkpoint;
+pub mod cluster;
 mod deferred;
 mod driver;
 mod explain;

@@ -1,6 +1,7 @@
 //! One node of a plan, as it runs.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -10,6 +11,7 @@ use arrow_schema::{Schema, SchemaRef};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Chunk, Needs, Shape, State};
+use crate::operator::window::WindowStage;
 use crate::operator::{Stage, Turn};
 use crate::plan::{Node, Plan, Step, Union};
 use crate::time::{DAWN, END};
@@ -62,6 +64,18 @@ impl Part {
         self.running.get().map_or(&[], |running| &running.stages)
     }
 
+    /// The stage that holds its windows, and its place among the others.
+    pub fn window(&self) -> Option<(usize, &WindowStage)> {
+        self.stages()
+            .iter()
+            .enumerate()
+            .find_map(|(at, stage)| Some((at, (stage.as_ref() as &dyn Any).downcast_ref()?)))
+    }
+
+    pub fn is_row_wise(&self) -> bool {
+        self.step().is_some_and(Step::is_row_wise)
+    }
+
     /// What is known of its output, with or without the columns.
     pub fn outline(&self) -> Option<&Shape> {
         self.shape.get().or_else(|| self.running.get().map(|running| &running.outline))
@@ -108,7 +122,6 @@ impl Part {
 
     /// Runs the step on `inputs`, or holds them until it can be bound.
     pub fn run(&self, parts: &[Part], mut inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
-        let number = turn.number;
         if self.running.get().is_none() {
             let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
             for (waiting, chunks) in waiting.iter_mut().zip(inputs) {
@@ -117,7 +130,7 @@ impl Part {
                     waiting.push(chunk);
                 }
             }
-            if !self.bind(parts, number)? {
+            if !self.bind(parts, turn.number)? {
                 let ended = self.inputs.iter().all(|&input| parts[input].watermark() == END);
                 if ended && waiting.iter().flatten().any(|chunk| !chunk.is_empty()) {
                     bail!(Plan, "one input gave no rows, so its columns are unknown; name them with schema=");
@@ -126,9 +139,16 @@ impl Part {
             }
             inputs = std::mem::take(&mut waiting);
         }
+        self.run_stages(0..self.stages().len(), inputs, turn)
+    }
+
+    /// Runs some `stages` of a step that is bound.
+    pub fn run_stages(&self, stages: Range<usize>, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
+        let number = turn.number;
         turn.number -= self.running.get().map_or(0, |running| running.first_turn);
-        let output =
-            self.stages().iter().try_fold(inputs, |inputs, stage| stage.run(inputs, turn).map(|output| vec![output]));
+        let output = self.stages()[stages]
+            .iter()
+            .try_fold(inputs, |inputs, stage| stage.run(inputs, turn).map(|output| vec![output]));
         turn.number = number;
         Ok(output?.pop().unwrap_or_default())
     }
@@ -199,7 +219,7 @@ impl Part {
     }
 }
 
-fn same_types(a: &Schema, b: &Schema) -> bool {
+pub fn same_types(a: &Schema, b: &Schema) -> bool {
     std::ptr::eq(a, b)
         || a.fields().iter().map(|field| field.data_type()).eq(b.fields().iter().map(|field| field.data_type()))
 }

@@ -64,6 +64,12 @@ impl Pipeline {
         Self { leaves: (0..parts.len()).filter(|&index| parts[index].inputs.is_empty()).collect(), parts }
     }
 
+    /// Makes leaves of the parts `done`, whose work another process does.
+    pub fn cut_before(&mut self, done: impl Iterator<Item = usize>) {
+        done.for_each(|index| self.parts[index].inputs.clear());
+        self.leaves = (0..self.parts.len()).filter(|&index| self.parts[index].inputs.is_empty()).collect();
+    }
+
     pub fn root(&self) -> &Part {
         &self.parts[self.parts.len() - 1]
     }
@@ -86,7 +92,8 @@ impl Pipeline {
     pub fn run(&self, fed: Vec<Fed>, turn: &mut Turn) -> Result<Vec<Chunk>> {
         let mut fed = fed.into_iter();
         let mut outputs: Vec<(Fed, usize)> = Vec::with_capacity(self.parts.len());
-        for part in &self.parts {
+        for (index, part) in self.parts.iter().enumerate() {
+            let late = turn.late.len();
             let output = if part.inputs.is_empty() {
                 fed.next().unwrap_or_default()
             } else {
@@ -104,6 +111,7 @@ impl Pipeline {
                     partitions: turn.partitions.take(),
                 }
             };
+            turn.blame(late, index);
             part.observe(&output.chunks)?;
             outputs.push((output, part.readers));
         }

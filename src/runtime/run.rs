@@ -14,7 +14,7 @@ use crate::operator::{BadRows, Turn};
 use crate::plan::Plan;
 
 /// Large enough to spread a morsel's fixed costs, and small enough for its time column to stay in cache.
-const MORSEL_ROWS: usize = 128 * 1024;
+pub(super) const MORSEL_ROWS: usize = 128 * 1024;
 
 #[derive(Clone, Default)]
 pub struct Options {

@@ -36,6 +36,11 @@ pub const DAWN: i64 = i64::MIN;
 /// The watermark at the end of input.
 pub const END: i64 = i64::MAX;
 
+/// The real time, in nanoseconds since the epoch.
+pub fn wall_clock() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64
+}
+
 pub const fn nanos_per(unit: TimeUnit) -> i64 {
     match unit {
         TimeUnit::Second => 1_000_000_000,

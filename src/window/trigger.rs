@@ -129,6 +129,10 @@ impl Trigger {
         matches!(self.core(), Self::Continuous(_) | Self::ProcessingTime(_))
     }
 
+    pub fn goes_by_the_clock(&self) -> bool {
+        matches!(self.core(), Self::ProcessingTime(_))
+    }
+
     pub fn needs_event_time(&self) -> bool {
         matches!(self.core(), Self::Continuous(_))
     }

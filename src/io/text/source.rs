@@ -1,5 +1,6 @@
 //! CSV and JSON Lines files as a source.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -10,9 +11,9 @@ use super::files::Files;
 use super::reader::TextReader;
 use super::typed::{Tallies, Typed};
 use super::{Next, Pieces, TextOptions};
-use crate::error::Result;
+use crate::error::{Error, Result, in_file};
 use crate::flow::Needs;
-use crate::io::{Extent, Paths, Reader, Request, Source};
+use crate::io::{Divisible, Extent, Paths, Reader, Request, Section, Source};
 
 /// How many bytes the types are guessed from.
 const SAMPLE: usize = 128 << 10;
@@ -76,20 +77,46 @@ impl Source for TextFiles {
     fn open(&self, request: &Request) -> Result<Box<dyn Reader>> {
         let mut files = Files::new(&self.paths, &self.options, self.follow, !request.restartable)?;
         request.position.map(|state| files.restore(state)).transpose()?;
+        Ok(Box::new(self.reader(files, request)?))
+    }
+
+    fn divisible(&self) -> Option<&dyn Divisible> {
+        Some(self)
+    }
+}
+
+impl Divisible for TextFiles {
+    fn sections(&self) -> Result<Vec<Section>> {
+        let section =
+            |file: PathBuf| Ok(Section { bytes: file.metadata().map_err(in_file(&file))?.len(), rows: 0..0, file });
+        self.paths.files()?.into_iter().map(section).collect()
+    }
+
+    fn open_sections(&self, request: &Request, sections: &[Section]) -> Result<Box<dyn Reader>> {
+        let paths = Paths::new(sections.iter().map(|section| section.file.clone()).collect())?;
+        let reader = self.reader(Files::new(&paths, &self.options, false, false)?, request)?;
+        // The whole input is surveyed once, and not by each of its readers.
+        if reader.survey.is_some() { Err(Error::Retyped) } else { Ok(Box::new(reader)) }
+    }
+}
+
+impl TextFiles {
+    /// Reads `files`, with the types of the whole input.
+    fn reader(&self, files: Files, request: &Request) -> Result<TextReader> {
         let mut reader = TextReader::new(Box::new(files), &self.options, request)?;
         if reader.typed.is_some() || self.follow {
-            return Ok(Box::new(reader));
+            return Ok(reader);
         }
         let (tallies, whole) = self.sample(request.needs)?;
         let trusted = request.restartable && !self.misleading.load(Ordering::Relaxed);
         if whole && !tallies.has_columns() {
-            return Ok(Box::new(reader));
+            return Ok(reader);
         } else if whole || (trusted && !tallies.lacks(request.needs, &self.options.declared)) {
             let doubt = (!whole).then(|| self.misleading.clone());
             reader.typed = Some(Typed { doubt, ..Typed::new(&tallies, &self.options, request.needs, false)? }.into());
         } else {
             reader.survey = Some((Box::new(self.files()?), Tallies::default()));
         }
-        Ok(Box::new(reader))
+        Ok(reader)
     }
 }

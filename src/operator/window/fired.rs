@@ -8,14 +8,15 @@ use arrow_array::{Int64Array, RecordBatch};
 use arrow_buffer::ScalarBuffer;
 use arrow_select::interleave::interleave_record_batch;
 use hashbrown::HashMap;
+use serde::{Deserialize, Serialize};
 
 use super::spec::Spec;
 use crate::error::Result;
-use crate::flow::{Chunk, Marks, batch_of, widen};
+use crate::flow::{Chunk, Marks, State, batch_of, widen};
 use crate::keys::KeyList;
 use crate::window::Window;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
     Clock,
     Row,
@@ -23,7 +24,7 @@ pub enum Cause {
 }
 
 /// When a firing happened, in terms that do not depend on where chunks end or on which lane saw it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Order {
     /// The watermark that its results meet. For a timer that is the tick before it, as if time never jumped.
     mark: i64,
@@ -42,7 +43,7 @@ impl Order {
 }
 
 /// Result rows of one window that fired together.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Run {
     pub order: Order,
     pub rows: u32,
@@ -66,6 +67,27 @@ pub struct Fired {
     pub firings: Vec<i64>,
     /// Whether each run's keys are sorted wherever they must be.
     pub sorted: bool,
+}
+
+impl Fired {
+    /// Has each firing that a row caused go by that row's entry in `numbers`, and not by its place in the chunk.
+    pub fn renumber(&mut self, numbers: &[u64]) {
+        for order in self.runs.iter_mut().map(|run| &mut run.order).filter(|order| order.cause == Cause::Row) {
+            order.at = numbers[order.at as usize] as i64;
+        }
+    }
+
+    pub fn save(parts: &[Self]) -> Result<State> {
+        let mut state = State::default();
+        parts.iter().for_each(|part| state.append("values", part.values.clone()));
+        state.set("fired", &Vec::from_iter(parts.iter().map(|it| (&it.runs, &it.keys, &it.firings, it.sorted))))?;
+        Ok(state)
+    }
+
+    pub fn load(state: &State) -> Result<Vec<Self>> {
+        let parts = state.get::<Vec<_>>("fired")?.into_iter().zip(state.table("values").iter().cloned());
+        Ok(parts.map(|((runs, keys, firings, sorted), values)| Self { runs, keys, values, firings, sorted }).collect())
+    }
 }
 
 /// A run, as the part that has it and its rows there.

@@ -15,6 +15,7 @@ mod lanes;
 mod lifecycle;
 mod panes;
 mod partial;
+pub mod remote;
 mod saved;
 mod slice;
 mod slices;
@@ -27,5 +28,5 @@ mod wakeups;
 
 pub use evicting::{CountEvictor, Rule, TimeEvictor, evicting};
 pub use fill::Fill;
-pub use spec::{Assignment, Ending, Gaps, LateRows, Spec};
+pub use spec::{Assignment, Ending, Gaps, Spec};
 pub use stage::WindowStage;

@@ -20,9 +20,6 @@ pub trait Gaps: Send + Sync {
     fn gaps(&self, rows: &RecordBatch, base: &TimeBase) -> Result<Vec<i64>>;
 }
 
-/// A user's function that takes late rows.
-pub type LateRows = Arc<dyn Fn(&RecordBatch) -> Result<()> + Send + Sync>;
-
 pub enum Assignment {
     Aligned(Grid),
     Session(i64),
@@ -55,7 +52,6 @@ pub struct Spec {
     pub evictor: Option<Arc<dyn Evictor>>,
     pub aggregates: Vec<Aggregate>,
     pub function: Option<Arc<dyn UserFunction>>,
-    pub on_late: Option<LateRows>,
     /// The column that shows the time of a pane's latest row, for windows without bounds.
     pub time_column: Option<String>,
     /// Whether results have the column `firing`.

@@ -22,7 +22,7 @@ use crate::time::{DAWN, END};
 const LARGE: usize = 8 * 1024;
 
 pub struct WindowStage {
-    spec: Arc<Spec>,
+    pub(super) spec: Arc<Spec>,
     /// How many rows have arrived, and the watermark after them.
     entry: Turnstile<(u64, i64)>,
     queueing: Turnstile<()>,
@@ -45,7 +45,7 @@ impl WindowStage {
         stage.store().map(|_| stage)
     }
 
-    fn store(&self) -> Result<Box<dyn Store>> {
+    pub(super) fn store(&self) -> Result<Box<dyn Store>> {
         Ok(match self.spec.shared_grid() {
             Some(grid) => Box::new(Slices::new(self.spec.clone(), grid.clone())),
             None => Box::new(Lifecycle::new(self.spec.clone())?),
@@ -86,21 +86,34 @@ impl WindowStage {
         Ok(self.lanes.get_or_init(|| Lanes::new(stores)))
     }
 
-    fn read(&self, chunk: Chunk, now: i64) -> Result<Work> {
+    pub(super) fn keys(&self, chunk: &Chunk) -> Result<Keys> {
+        self.spec.codec.encode(&self.spec.keys.iter().map(|key| key.eval(&chunk.batch)).collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(super) fn read(&self, chunk: Chunk, now: i64) -> Result<Work> {
         let (spec, batch) = (&self.spec, &chunk.batch);
         let (mut keys, mut inputs, mut gaps) = (Keys::none(), Vec::new(), Vec::new());
         if !chunk.is_empty() {
-            keys = spec.codec.encode(&spec.keys.iter().map(|key| key.eval(batch)).collect::<Result<Vec<_>>>()?)?;
+            keys = self.keys(&chunk)?;
             inputs = spec.aggregates.iter().map(|aggregate| aggregate.input(batch, 0)).collect::<Result<_>>()?;
             if let Assignment::SessionBy(function) = &spec.assignment {
                 gaps = function.gaps(batch, spec.base())?;
             }
         }
-        Ok(Work { chunk, keys, inputs, first_arrival: 0, now, gaps, slicing: Slicing::default() })
+        Ok(Work {
+            chunk,
+            keys,
+            inputs,
+            first_arrival: 0,
+            now,
+            gaps,
+            slicing: Slicing::default(),
+            
+        })
     }
 
     /// Each lane's share of `work`, and the rows that are plainly late.
-    fn share(&self, work: &mut Work, lanes: usize) -> Result<(Vec<Share>, Vec<u32>)> {
+    pub(super) fn share(&self, work: &mut Work, lanes: usize) -> Result<(Vec<Share>, Vec<u32>)> {
         let grid = self.spec.shared_grid().filter(|_| !work.chunk.is_empty());
         let sorted;
         (work.slicing, sorted) = match grid {
@@ -124,16 +137,6 @@ impl WindowStage {
         });
         Ok((shares.collect(), sorted.late))
     }
-
-    fn report_late(&self, chunk: &Chunk, mut late: Vec<u32>, turn: &mut Turn) -> Result<()> {
-        late.sort();
-        turn.report_late(chunk, &late, self.spec.base().nanos_per_tick())?;
-        if let (Some(on_late), Some(reported), false) = (&self.spec.on_late, turn.late.last_mut(), late.is_empty()) {
-            on_late(&reported.rows)?;
-            reported.handled = true;
-        }
-        Ok(())
-    }
 }
 
 impl Stage for WindowStage {
@@ -147,8 +150,7 @@ impl Stage for WindowStage {
                 count.or(self.saved.get().map(|_| 1)).map(|count| self.lay_out(count, *watermark)).transpose()?;
             }
             for work in &mut works {
-                work.first_arrival = *arrived;
-                work.inputs.iter_mut().for_each(|input| input.first_arrival = *arrived);
+                work.number(*arrived);
                 (*arrived, *watermark) = (*arrived + work.chunk.len() as u64, work.chunk.marks.end());
             }
             Ok(self.lanes.get())
@@ -173,7 +175,8 @@ impl Stage for WindowStage {
                 fired.extend(outcome.fired);
                 late.extend(outcome.late);
             }
-            self.report_late(&work.chunk, late, turn)?;
+            late.sort();
+turn.report_late(&work.chunk, &late, self.spec.base().nanos_per_tick())?;
             output.extend(assemble(&self.spec, fired, end)?.into_iter().map(|chunk| Chunk {
                 idle: work.chunk.idle,
                 marks: chunk.marks.within(&work.chunk.marks),

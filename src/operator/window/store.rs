@@ -40,6 +40,13 @@ pub struct Work {
     pub slicing: Slicing,
 }
 
+impl Work {
+    pub fn number(&mut self, first_arrival: u64) {
+        self.first_arrival = first_arrival;
+        self.inputs.iter_mut().for_each(|input| input.first_arrival = first_arrival);
+    }
+}
+
 /// One lane's rows of a chunk.
 #[derive(Default)]
 pub struct Share {

@@ -59,6 +59,10 @@ impl Step for BatchStep {
     fn calls_user(&self) -> bool {
         true
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }
 
 struct Calling {

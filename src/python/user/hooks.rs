@@ -9,7 +9,8 @@ use super::callback::Callback;
 use super::rows::each_row;
 use crate::bail;
 use crate::error::Result;
-use crate::operator::window::{Gaps, LateRows};
+use crate::operator::window::Gaps;
+use crate::plan::LateRows;
 use crate::python::anchors::Anchors;
 use crate::time::{Span, TimeBase};
 

@@ -103,6 +103,10 @@ impl Step for RowStep {
     fn calls_user(&self) -> bool {
         true
     }
+
+    fn is_row_wise(&self) -> bool {
+        true
+    }
 }
 
 struct Calling {

@@ -17,7 +17,7 @@ use crate::time::Span;
 use crate::window::Trigger;
 
 /// A built-in trigger.
-#[pyclass(module = "ebbtide._core", frozen)]
+#[pyclass(module = "ebbtide._core", frozen, dict)]
 pub struct TriggerRule(Trigger, Anchors);
 
 #[pymethods]
@@ -54,7 +54,7 @@ impl TriggerRule {
 }
 
 /// A built-in evictor.
-#[pyclass(module = "ebbtide._core", frozen)]
+#[pyclass(module = "ebbtide._core", frozen, dict)]
 pub struct EvictorRule(Arc<dyn Evictor>);
 
 #[pymethods]

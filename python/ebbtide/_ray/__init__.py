@@ -1,0 +1,1 @@
+"""Running a bounded job on the caller's Ray cluster."""
