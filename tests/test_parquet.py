@@ -92,3 +92,17 @@ def test_sparks_timestamps_reach_the_year_9999(tmp_path):
     rows = [{"until": datetime(9999, 12, 31, 0, 0, 0, 1)}]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "f", use_deprecated_int96_timestamps=True, store_schema=False)
     assert et.read_parquet(tmp_path / "f").collect().to_list() == rows
+
+
+@pytest.mark.parametrize("compression", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
+def test_every_usual_compression_is_read(compression, tmp_path):
+    pq.write_table(ORDERS, tmp_path / "orders.parquet", compression=compression)
+    assert et.read_parquet(tmp_path / "orders.parquet").collect().to_list() == ORDERS.to_pylist()
+
+
+def test_a_page_that_fails_its_checksum_is_an_error(tmp_path):
+    path, plain = tmp_path / "n.parquet", {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    pq.write_table(pa.table({"word": ["intact"]}), path, write_page_checksum=True, **plain)
+    path.write_bytes(path.read_bytes().replace(b"intact", b"broken"))
+    with pytest.raises(et.DataError, match="damaged"):
+        et.read_parquet(path).collect()

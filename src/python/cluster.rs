@@ -7,8 +7,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::{PyTraverseError, PyVisit};
 
-use super::burst::{Burst, Reporter, counts};
 use super::anchors::Anchors;
+use super::burst::{Burst, Reporter, counts};
 use super::plan::PyPlan;
 use super::table::PyTable;
 use crate::error::{Error, Result};

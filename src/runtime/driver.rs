@@ -103,7 +103,7 @@ impl Driver {
         }
         let header = saved.as_ref().and_then(|saved| saved.first());
         let (now, finished) = header.map_or(Ok((0, false)), |header| header.get("driver"))?;
-        let mut heard: Vec<i64> = header.and_then(|header| header.get("heard").ok()).unwrap_or_default();
+        let mut heard: Vec<i64> = header.map_or(Ok(Vec::new()), |header| header.get("heard"))?;
         heard.resize(job.sources.len(), now);
         let forced =
             header.iter().flat_map(|header| header.table("forced")).flat_map(RecordBatch::columns).cloned().collect();

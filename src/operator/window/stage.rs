@@ -100,16 +100,7 @@ impl WindowStage {
                 gaps = function.gaps(batch, spec.base())?;
             }
         }
-        Ok(Work {
-            chunk,
-            keys,
-            inputs,
-            first_arrival: 0,
-            now,
-            gaps,
-            slicing: Slicing::default(),
-            
-        })
+        Ok(Work { chunk, keys, inputs, first_arrival: 0, now, gaps, slicing: Slicing::default() })
     }
 
     /// Each lane's share of `work`, and the rows that are plainly late.
@@ -176,7 +167,7 @@ impl Stage for WindowStage {
                 late.extend(outcome.late);
             }
             late.sort();
-turn.report_late(&work.chunk, &late, self.spec.base().nanos_per_tick())?;
+            turn.report_late(&work.chunk, &late, self.spec.base().nanos_per_tick())?;
             output.extend(assemble(&self.spec, fired, end)?.into_iter().map(|chunk| Chunk {
                 idle: work.chunk.idle,
                 marks: chunk.marks.within(&work.chunk.marks),

@@ -235,14 +235,15 @@ impl Worker {
             let (part, is_fed) = (&pipeline.parts[leaf], leaf == self.fronts[source].end());
             let chunks = match part.window() {
                 Some((at, stage)) => {
-                    let fired = if is_fed { remote::assemble(stage, &lanes, marks.end(), common_schema)? } else { Vec::new() };
+                    let fired =
+                        if is_fed { remote::assemble(stage, &lanes, marks.end(), common_schema)? } else { Vec::new() };
                     part.run_stages(at + 1..part.stages().len(), vec![fired], &mut turn)?
                 }
                 None if is_fed => [lanes[0].chunks("unkeyed")?, vec![Chunk::watermark(marks.end())]].concat(),
                 None => Vec::new(),
             };
             let chunks = chunks.into_iter().map(|chunk| Chunk { marks: chunk.marks.within(&marks), ..chunk }).collect();
-fed.push(Fed { chunks, ..Fed::default() });
+            fed.push(Fed { chunks, ..Fed::default() });
         }
         let chunks = pipeline.run(fed, &mut turn)?;
         self.record(Taken::new(0, &chunks, turn)?)
@@ -297,8 +298,8 @@ fed.push(Fed { chunks, ..Fed::default() });
 }
 
 fn marks(state: &State) -> Result<Marks> {
- let (steps, end): (Vec<i64>, i64) = state.get(MARKS)?;
- Ok(Marks::explicit(steps, end))
+    let (steps, end): (Vec<i64>, i64) = state.get(MARKS)?;
+    Ok(Marks::explicit(steps, end))
 }
 
 fn request<'a>(needs: &'a Needs, restartable: bool, position: Option<&'a State>) -> Request<'a> {
