@@ -252,6 +252,13 @@ def test_no_changed_byte_of_the_plain_values_of_a_snapshot_causes_a_panic(name):
         attempt(snapshots, bytes([[*JOBS].index(name), *divmod(place, 256), 65]))
 
 
+def test_a_saved_row_that_arrow_cannot_decode_is_a_checkpoint_error():
+    # In Arrow's row format, text is a 2, eight padded bytes, and how many of them count.
+    length = re.search(rb"\x02[abc]\0{7}\x01", saved("sql_session_rows")).end() - 1
+    with pytest.raises(et.CheckpointError, match="saved values of an aggregate are damaged"):
+        snapshots(bytes([[*JOBS].index("sql_session_rows"), *divmod(length, 256), 127]))
+
+
 def main():
     import atheris
 

@@ -4,6 +4,7 @@
 
 use std::borrow::Borrow;
 use std::hash::Hash;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -205,7 +206,9 @@ impl RowCodec {
     pub fn decode<'a>(&self, rows: impl Iterator<Item = Option<&'a [u8]>>) -> Result<Vec<ArrayRef>> {
         let parser = self.converter.parser();
         let rows = rows.map(|row| row.map_or_else(|| self.nulls.row(0), |bytes| parser.parse(bytes)));
-        self.conform(&self.converter.convert_rows(rows)?)
+        // Arrow panics on bytes that it did not write, which only a checkpoint can bring, and has no way to check them.
+        let columns = catch_unwind(AssertUnwindSafe(|| self.converter.convert_rows(rows)));
+        self.conform(&columns.map_err(|_| Error::Checkpoint("the saved values of an aggregate are damaged".into()))??)
     }
 
     fn conform(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
