@@ -79,7 +79,7 @@ impl KeyTable {
     /// block of `keys` to the next, and starts empty.
     pub fn intern_block(&mut self, keys: &Keys, rows: &Rows, known: &mut Vec<KeyId>, ids: &mut [KeyId]) {
         match &keys.form {
-            Form::Same if self.capacity() == 1 && self.free.is_empty() => ids.fill(0),
+            Form::Same if keys.nulls.is_none() && self.capacity() == 1 && self.free.is_empty() => ids.fill(0),
             Form::Dictionary { indices, values, size } if *size <= indices.len() => {
                 known.resize(*size, NONE);
                 rows.gather(indices, ids, |index| known[index as usize]);
