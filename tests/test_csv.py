@@ -253,3 +253,31 @@ def test_a_column_that_reads_as_text_is_numbers_to_a_job_that_sums_it(save, cell
 def test_format_sees_a_time_as_it_is_spelt(save, cell, format):
     timed = et.read_csv(save(f"time\n{cell}\n")).with_event_time("time", format=format)
     assert column(timed, "time") == [datetime(2024, 3, 1)]
+
+
+def counts_by_key(stream):
+    return {row["k"]: row["count"] for row in stream.key_by("k").window("1h").count().collect().to_list()}
+
+
+@pytest.mark.parametrize("rows_before", [1, MANY])
+@pytest.mark.parametrize(("one", "other"), [("1.1", "1.10"), ("1", "1.0"), ("1000", "1e3")])
+def test_keys_that_spell_one_number_in_two_ways_stay_apart(save, one, other, rows_before):
+    path = save("time,k\n" + f"2024-05-01 09:00,{one}\n" * rows_before + f"2024-05-01 09:00,{other}\n")
+    assert counts_by_key(et.read_csv(path)) == {one: rows_before, other: 1}
+    assert counts_by_key(et.read_csv(path, schema={"k": float})) == {float(one): rows_before + 1}
+
+
+@pytest.mark.parametrize("title", ["Report,,", "Report,May,2025", "Report,,May"])
+def test_a_title_right_above_the_header_is_passed_over(save, title):
+    assert totals(et.read_csv(save(f"{title}\n{CLEAN}"))) == TOTALS
+
+
+def test_a_title_that_could_be_the_header_asks_for_names(save):
+    path = save("Report,May,draft\n" + CLEAN)
+    with pytest.raises(et.DataError, match=r'pass names=\["time", "uid", "money"\] if the first is a title'):
+        et.read_csv(path)
+    assert totals(et.read_csv(path, names=["time", "uid", "money"])) == TOTALS
+
+
+def test_one_word_in_the_first_row_does_not_make_it_a_header(save):
+    assert column(et.read_csv(save("k,n\na,none\nb,1\n")), "n") == ["none", "1"]

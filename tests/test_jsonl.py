@@ -80,3 +80,9 @@ def test_a_bad_line_raises_or_is_set_aside(read, line, message):
 
 def test_schema_can_name_a_key_that_no_line_has(read):
     assert read({"a": 1}, schema={"a": float, "b": str}).collect().to_list() == [{"a": 1.0, "b": None}]
+
+
+def test_quoted_keys_that_spell_one_number_stay_apart(read):
+    keys = ["1.1", "1.10", "1", "1.0", "1000", "1e3"]
+    events = read(*({"time": "2024-05-01 09:00", "k": key} for key in keys))
+    assert sorted(row["k"] for row in events.key_by("k").window("1h").count()) == sorted(keys)

@@ -1,7 +1,9 @@
 import random
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
+from itertools import permutations
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -106,3 +108,52 @@ def test_a_page_that_fails_its_checksum_is_an_error(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"intact", b"broken"))
     with pytest.raises(et.DataError, match="damaged"):
         et.read_parquet(path).collect()
+
+
+def test_a_column_that_a_file_lacks_is_null_there(tmp_path):
+    pq.write_table(pa.table({"a": [1]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"b": ["x"]}), tmp_path / "2.parquet")
+    assert et.read_parquet(tmp_path).collect().to_list() == [{"a": 1, "b": None}, {"a": None, "b": "x"}]
+    pq.write_table(pa.table({"A": [3]}), tmp_path / "3.parquet")
+    with pytest.raises(et.DataError, match="has 'a' where others have 'A'"):
+        et.read_parquet(tmp_path).collect()
+
+
+@pytest.mark.parametrize("pattern", ["", "day=*", "**/*.parquet"])
+@pytest.mark.parametrize("writer", ["pyarrow", "polars"])
+def test_partition_folders_are_columns(tmp_path, writer, pattern):
+    rows = [
+        {"n": 1, "day": date(2025, 1, 1), "shop": "a/b é", "zip": "007", "floor": 1},
+        {"n": 2, "day": date(2025, 1, 2), "shop": None, "zip": "7", "floor": -2},
+    ]
+    folders = ["day", "shop", "zip", "floor"]
+    if writer == "polars":
+        pl.DataFrame(rows).write_parquet(tmp_path, partition_by=folders)
+    else:
+        pq.write_to_dataset(pa.Table.from_pylist(rows), tmp_path, folders)
+    (tmp_path / "_SUCCESS").touch()
+    stream = et.read_parquet(tmp_path / pattern)
+    assert stream.collect().to_list() == rows
+    counts = stream.with_event_time("day").key_by("shop").window("1d").count()
+    assert [(row["shop"], row["window_start"].day) for row in counts] == [("a/b é", 1), (None, 2)]
+
+
+def test_partition_folders_that_cannot_be_read_say_why(tmp_path):
+    (tmp_path / "day=1" / "day=2").mkdir(parents=True)
+    with pytest.raises(et.DataError, match="names the column 'day' twice"):
+        et.read_parquet(tmp_path)
+    with pytest.raises(FileNotFoundError, match="only read_parquet makes columns"):
+        et.read_csv(tmp_path)
+
+
+@pytest.mark.parametrize(("written", "read"), list(permutations(["csv", "jsonl", "parquet"], 2)))
+def test_the_wrong_reader_names_the_right_one(tmp_path, written, read):
+    getattr(et.stream(ORDERS), f"write_{written}")(tmp_path / "orders")
+    with pytest.raises(et.DataError, match=f"read it with read_{written}"):
+        getattr(et, f"read_{read}")(tmp_path / "orders").collect()
+
+
+def test_a_row_group_of_null_keys_is_not_counted_under_the_key_before_it(tmp_path):
+    table = pa.table({"time": [datetime(2024, 5, 1), datetime(2024, 5, 2)], "k": ["a", None]})
+    pq.write_table(table, tmp_path / "k.parquet", row_group_size=1)
+    assert [row["k"] for row in et.read_parquet(tmp_path / "k.parquet").key_by("k").window("1d").count()] == ["a", None]

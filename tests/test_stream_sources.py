@@ -270,3 +270,11 @@ def test_an_object_that_turns_out_to_be_used_up_raises():
 def test_a_bad_first_row_of_a_generator_spoils_no_other(bad):
     timed = et.stream(iter([bad, {"t": 1, "n": 2}])).with_event_time("t", unit="s", delay=0)
     assert [row["n"] for row in timed.window_all("1m").sum("n").rows(on_bad_row="skip")] == [2]
+
+
+@pytest.mark.parametrize(
+    "odd", [pl.Series([None]), pl.Series([[]]), pl.Series([2**70], dtype=pl.Int128), pl.Series([1])]
+)
+def test_batches_of_polars_may_have_types_that_arrow_lacks(odd):
+    frame = pl.DataFrame({"n": [1], "odd": odd})
+    assert rows_of(frame.lazy().collect_batches()) == frame.to_dicts()

@@ -132,6 +132,9 @@ class Runnable:
 
         `key` names a column to use as the message's key. `config` holds settings of confluent-kafka. A result that
         cannot be delivered fails the run.
+
+        >>> def publish(brokers):
+        ...     return et.stream(orders).key_by("uid").window("1m").sum("money").write_kafka(brokers, "totals", key="uid")
         """
         from ebbtide._kafka import Cluster, Publisher
 

@@ -11,6 +11,8 @@ from ebbtide._recipe import recorded
 from ebbtide._stream import Stream
 from ebbtide._types import Path
 
+__tracebackhide__ = True
+
 
 class ArrowSchema(Protocol):
     """A schema of pyarrow, Polars or any other Arrow library."""
@@ -86,6 +88,8 @@ def read_jsonl(
 
 def read_parquet(paths: Paths) -> Stream:
     """Read Parquet files, decoding only the columns that the job uses. `paths` is as for `read_csv`.
+
+    Folders such as `day=2025-01-01` become columns. A column that a file lacks is null in its rows.
 
     >>> _ = et.stream(orders).write_parquet("orders.parquet")
     >>> et.read_parquet("orders.parquet").window_all("1m").sum("money").print()

@@ -2,6 +2,8 @@
 
 pub mod cell;
 mod conform;
+mod hive;
+mod kind;
 pub mod parallel;
 mod parquet;
 mod paths;

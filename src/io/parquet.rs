@@ -2,23 +2,26 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow_select::take::take;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
 
+use super::kind::Kind;
 use super::paths::replaced;
-use super::{Decoded, Divisible, Extent, Paths, Poll, Reader, Request, Section, Source, conform, widest};
+use super::{Decoded, Divisible, Extent, Paths, Poll, Reader, Request, Section, Source, convert, hive, widest};
 use crate::bail;
 use crate::error::{Error, Result, in_file};
-use crate::flow::{Origin, State, Trait, Usage};
+use crate::flow::{Origin, State, Trait, Usage, batch_of};
 
 /// Each morsel decodes its row group's dictionaries again, so a group is split only when it is very large.
 const MAX_ROWS: usize = 1 << 20;
@@ -41,8 +44,10 @@ impl Source for Parquet {
 
     fn schema(&self) -> Result<Option<SchemaRef>> {
         Ok(Some(
-            Schema::new(columns(&self.0.files()?)?.fields().iter().map(|field| any_case(field)).collect::<Vec<_>>())
-                .into(),
+            Schema::new(
+                columns(&self.0.partitioned_files()?)?.fields().iter().map(|field| any_case(field)).collect::<Vec<_>>(),
+            )
+            .into(),
         ))
     }
 
@@ -60,7 +65,7 @@ impl Source for Parquet {
 impl Divisible for Parquet {
     fn sections(&self) -> Result<Vec<Section>> {
         let mut sections = Vec::new();
-        for file in self.0.files()? {
+        for file in self.0.partitioned_files()? {
             let footer = footer(&file)?;
             for (rows, group) in row_groups(&footer).zip(footer.metadata().row_groups()) {
                 sections.push(Section { file: file.clone(), rows, bytes: group.total_byte_size().max(0) as u64 });
@@ -78,7 +83,7 @@ impl Divisible for Parquet {
 
 impl Parquet {
     fn reader(&self, request: &Request) -> Result<ParquetReader> {
-        let files = self.0.files()?;
+        let files = self.0.partitioned_files()?;
         let all = columns(&files)?;
         let wanted = |field: &Arc<Field>| match (request.needs.usage(field.name())?, field.data_type()) {
             // The engine maps a dictionary's keys once, and Parquet mostly stores keys in one.
@@ -107,6 +112,9 @@ fn guarded<T>(path: &Path, work: impl FnOnce(File) -> parquet::errors::Result<T>
         Ok(Err(error)) => error.to_string(),
         Err(_) => "its contents make no sense".into(),
     };
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut head)).map_err(in_file(path))?;
+    Kind::Parquet.require(path, &head)?;
     bail!(Data, "{} cannot be read as Parquet ({why}); if it is cut short or damaged, write it again", path.display())
 }
 
@@ -129,10 +137,34 @@ fn footer(path: &Path) -> Result<ArrowReaderMetadata> {
     })
 }
 
-/// The columns of the first file, in types that hold those of all. A later file that is damaged fails in its turn.
+/// The columns of all files and their folders, in types that hold every value. A later file that is damaged fails in
+/// its turn.
 fn columns(files: &[PathBuf]) -> Result<Schema> {
     let first = footer(&files[0])?.schema().as_ref().clone();
-    Ok(files[1..].iter().flat_map(|path| footer(path)).fold(first, |known, next| widest(&known, next.schema())))
+    let later = files[1..].iter().flat_map(|path| footer(path));
+    let stored = later.fold(first, |known, next| extended(&widest(&known, next.schema()), next.schema()));
+    Ok(extended(&stored, &Schema::new(hive::fields(files))))
+}
+
+/// `known`, followed by the columns that only `other` has.
+fn extended(known: &Schema, other: &Schema) -> Schema {
+    let new = other.fields().iter().filter(|field| known.fields().find(field.name()).is_none());
+    Schema::new(known.fields().iter().chain(new).cloned().collect::<Vec<_>>())
+}
+
+/// `batch`, of the file at `path`, with the columns of `schema`. One that it lacks comes from a folder's name, or is null.
+fn completed(batch: &RecordBatch, path: &Path, schema: &SchemaRef) -> Result<RecordBatch> {
+    let rows = batch.num_rows();
+    let column = |field: &Arc<Field>| match batch.column_by_name(field.name()) {
+        Some(array) if array.data_type() == field.data_type() => Ok(array.clone()),
+        Some(array) => convert(array, field, false),
+        None if let Some(value) = hive::value(path, field.name()) => {
+            let one: ArrayRef = Arc::new(StringArray::from(vec![value]));
+            Ok(take(&convert(&one, field, true)?, &UInt32Array::from(vec![0; rows]), None)?)
+        }
+        None => Ok(new_null_array(field.data_type(), rows)),
+    };
+    batch_of(schema.clone(), schema.fields().iter().map(column).collect::<Result<_>>()?, rows)
 }
 
 fn row_groups(footer: &ArrowReaderMetadata) -> impl Iterator<Item = Range<usize>> {
@@ -179,7 +211,12 @@ impl ParquetReader {
         let mut places = Vec::new();
         for wanted in self.schema.fields() {
             let Some(place) = fields.iter().position(|field| field.name() == wanted.name()) else {
-                bail!(Data, "{} has no column '{}'; give every file the same columns", path.display(), wanted.name())
+                let name = wanted.name();
+                if let Some(own) = fields.iter().map(Field::name).find(|own| own.to_lowercase() == name.to_lowercase())
+                {
+                    bail!(Data, "{} has '{own}' where others have '{name}'; spell them alike", path.display());
+                }
+                continue;
             };
             if matches!(wanted.data_type(), DataType::Dictionary(_, values) if **values == *fields[place].data_type()) {
                 fields[place].set_data_type(wanted.data_type().clone());
@@ -243,7 +280,8 @@ impl Reader for ParquetReader {
                 let short = || parquet::errors::ParquetError::EOF("rows are missing".into());
                 batch.filter(|batch| batch.num_rows() == rows).ok_or_else(short)
             })?;
-            let batch = conform(batch, &schema).map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
+            let batch = completed(&batch, &path, &schema)
+                .map_err(|error| Error::Data(format!("{}: {error}", path.display())))?;
             Ok(Decoded::whole(batch, Origin::rows(path.to_string_lossy(), before as u64)))
         })))
     }

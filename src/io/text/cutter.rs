@@ -1,6 +1,7 @@
 //! Cutting a stream of bytes into pieces.
 
 use std::io::{ErrorKind, Read};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Grammar, Next, Piece, TextOptions};
@@ -88,6 +89,9 @@ impl Cutter {
         loop {
             let wanted = if self.grammar.is_some() { reach } else { reach.max(HEAD) };
             let dry = self.fill(wanted)?;
+            if let (None, false, Some(kind)) = (&self.grammar, self.by_line, self.options.kind()) {
+                kind.require(Path::new(&*self.name), &self.pending)?;
+            }
             let fresh = self.grammar.is_none() && self.begin(wanted, dry);
             if let Some(grammar) = self.grammar.clone() {
                 let within = &self.pending[..reach.min(self.pending.len())];

@@ -12,6 +12,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::flow::State;
 use crate::io::cell::{Declared, Mark, NullWords};
+use crate::io::kind::Kind;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -117,6 +118,15 @@ impl TextOptions {
         };
         self.encoding = (found != encoding_rs::UTF_8).then_some(found);
         Ok(self)
+    }
+
+    /// The kind of file that is expected, unless any text will do.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        match self.format {
+            Format::Csv if self.names.as_ref().is_none_or(|names| names.len() > 1) => Some(Kind::Csv),
+            Format::Jsonl => Some(Kind::Jsonl),
+            _ => None,
+        }
     }
 
     /// Finds how to read an input that starts with `head`, unless that is too little to tell. With `by_line`, no

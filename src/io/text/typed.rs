@@ -133,7 +133,15 @@ impl Typed {
                     Column { name: name.into(), data_type: DataType::Utf8, fit: Fit::Loose }
                 }
                 true => tally.live_column(name, declared, usage, options.format == Format::Csv),
-                false => tally.column(name, declared, Some(usage)),
+                false => match tally.column(name, declared, Some(usage)) {
+                    // As floats, `1.10` and `1.1` would be one key.
+                    Column { name, data_type: DataType::Float64, fit: Fit::Exact }
+                        if usage == Usage::Key && options.format == Format::Csv =>
+                    {
+                        Column { name, data_type: DataType::Utf8, fit: Fit::Loose }
+                    }
+                    column => column,
+                },
             })
         })?;
         Ok(Self::of(columns, needs.all, options))

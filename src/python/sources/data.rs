@@ -28,6 +28,10 @@ impl<'py> Data<'py> {
         let py = data.py();
         let sized = data.hasattr(intern!(py, "__len__"))?;
         if is_arrow(data)? {
+            if !sized && package(data)? == "polars" && !is_standard(data) {
+                // Its frames are then taken one by one, as each can be cast.
+                return Ok(Self::Lazy(py.import("itertools")?.call_method1("chain", (data,))?));
+            }
             // The length of a DuckDB relation is a query of its own.
             return if sized && package(data)? != "duckdb" {
                 Self::tables(std::slice::from_ref(data), typing)
@@ -110,6 +114,12 @@ impl<'py> Data<'py> {
         }
         Ok(Self::Rows(records.into_iter().map(Bound::into_any).collect(), None))
     }
+}
+
+/// Whether a stream of Polars has only types that it exports as Arrow lays them out.
+fn is_standard(stream: &Bound<PyAny>) -> bool {
+    arrow::batches(stream)
+        .is_ok_and(|it| !it.schema().flattened_fields().iter().any(|field| field.data_type().is_null()))
 }
 
 fn items_of<'py>(sized: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -25,6 +25,11 @@ struct Reading<'a> {
     width: (usize, usize),
 }
 
+enum Rivalry {
+    Title,
+    Unclear,
+}
+
 impl<'a> Reading<'a> {
     fn new(head: &'a [u8], dialect: Dialect) -> Self {
         let grid = Grid::new(head, dialect, None);
@@ -70,6 +75,28 @@ impl<'a> Reading<'a> {
         };
         let is_joined = rows.first().is_some_and(|(first, _)| next + 1 == *first);
         is_apart && is_joined && is_words(names) && names.iter().enumerate().any(heads_values)
+    }
+
+    /// Whether the record at `place` is a title, if the one right below it could also be the header.
+    fn rivalry(&self, place: usize, nulls: &NullWords) -> Option<Rivalry> {
+        let [(_, upper), (_, lower), rows @ ..] = &self.records[place..] else { return None };
+        let (lower, mut seen) = (&lower[..used(lower)], HashSet::new());
+        let is_name = |cell: &String| !nulls.contains(cell.as_bytes()) && !is_value(cell) && seen.insert(cell.clone());
+        if lower.len() < used(upper) || upper.len() < lower.len() || !lower.iter().all(is_name) {
+            return None;
+        }
+        let holds_values = |&column: &usize| {
+            let cells = rows.iter().filter_map(|(_, cells)| cells.get(column));
+            let mut cells = cells.filter(|cell| !nulls.contains(cell.as_bytes())).peekable();
+            cells.peek().is_some() && cells.all(|cell| is_value(cell))
+        };
+        let headed: Vec<_> = (0..lower.len()).filter(holds_values).collect();
+        // One stray word in a first row is common, and so are years as the names of columns.
+        match (headed.len(), is_words(upper) && filled(upper) == lower.len()) {
+            (0, _) | (1, true) => None,
+            (2.., false) if headed.iter().any(|&column| !is_value(&upper[column])) => Some(Rivalry::Title),
+            _ => Some(Rivalry::Unclear),
+        }
     }
 
     /// The decimal mark of each of `width` columns, judged by the records from `first` on.
@@ -159,14 +186,28 @@ pub fn opening(head: &[u8], options: &TextOptions, by_line: bool) -> Option<Open
         (width, count) => (expected == Some(width), count, width, false),
     };
     let reading = readings.into_iter().max_by_key(score)?;
+    let (mut place, mut doubt) = (reading.header(), None);
     let (header, names) = match &options.names {
         Some(names) => {
             let repeats = |cells: &[String]| cells[..used(cells)].join("\n").eq_ignore_ascii_case(&names.join("\n"));
-            let header = reading.records.get(reading.header())?;
-            (repeats(&header.1).then_some(header.0), names.clone())
+            reading.records.get(place)?;
+            let header =
+                reading.records[place..].iter().take(if by_line { 1 } else { 2 }).find(|(_, cells)| repeats(cells));
+            (header.map(|(record, _)| *record), names.clone())
         }
         None => {
-            let place = reading.header();
+            match reading.rivalry(place, &options.nulls).filter(|_| !by_line) {
+                Some(Rivalry::Title) => place += 1,
+                Some(Rivalry::Unclear) => {
+                    let [upper, lower] = [place, place + 1].map(|place| &reading.records[place].1);
+                    let (upper, lower) = (&upper[..used(upper)], &lower[..used(lower)]);
+                    doubt = Some(format!(
+                        "two rows could be the header; pass names={lower:?} if the first is a title, or names={upper:?} \
+                         if it is not"
+                    ));
+                }
+                None => {}
+            }
             let (record, cells) = reading.records.get(place)?;
             let reach = reading.records[place..].iter().map(|(_, cells)| used(cells)).max()?;
             (Some(*record), distinct(&cells[..reach.min(cells.len())]))
@@ -176,6 +217,7 @@ pub fn opening(head: &[u8], options: &TextOptions, by_line: bool) -> Option<Open
         Some(mark) => vec![mark; names.len()],
         None => reading.marks(header.map_or(0, |record| record + 1), names.len()),
     };
-    let grammar = Arc::new(Csv { dialect: reading.dialect, by_line, names, marks, nulls: options.nulls.clone() });
+    let grammar =
+        Arc::new(Csv { dialect: reading.dialect, by_line, names, marks, nulls: options.nulls.clone(), doubt });
     Some(Opening { grammar, skip: header.map_or(0, |record| reading.grid.end(record).min(length)) })
 }

@@ -28,6 +28,8 @@ struct Csv {
     names: Vec<String>,
     marks: Vec<Mark>,
     nulls: NullWords,
+    /// Why the header is in doubt, if it is.
+    doubt: Option<String>,
 }
 
 /// The records of a piece that are not blank.
@@ -45,6 +47,9 @@ impl Csv {
     fn rows<'a>(&self, piece: &'a Piece) -> Result<Rows<'a>> {
         if self.names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) {
             bail!(Data, "{}, in the header: {NOT_UTF8}", piece.origin.source);
+        }
+        if let Some(doubt) = &self.doubt {
+            bail!(Data, "{}: {doubt}", piece.origin.source);
         }
         let grid = Grid::new(&piece.bytes, self.dialect, self.by_line.then(|| piece.lines()));
         let (width, count) = (self.names.len(), grid.records() as u32);
