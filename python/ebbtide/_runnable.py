@@ -134,7 +134,8 @@ class Runnable:
         cannot be delivered fails the run.
 
         >>> def publish(brokers):
-        ...     return et.stream(orders).key_by("uid").window("1m").sum("money").write_kafka(brokers, "totals", key="uid")
+        ...     totals = et.stream(orders).key_by("uid").window("1m").sum("money")
+        ...     return totals.write_kafka(brokers, "totals", key="uid")
         """
         from ebbtide._kafka import Cluster, Publisher
 
