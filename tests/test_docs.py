@@ -14,7 +14,7 @@ import ebbtide as et
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-MODULES = [et, *(importlib.import_module(found.name) for found in pkgutil.walk_packages(et.__path__, "ebbtide."))]
+MODULES = [et, *(importlib.import_module(found.name) for found in pkgutil.iter_modules(et.__path__, "ebbtide."))]
 DOCSTRINGS = [test for module in MODULES for test in doctest.DocTestFinder().find(module) if test.examples]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 

@@ -1,4 +1,5 @@
 import json
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -76,6 +77,21 @@ def test_a_bad_line_raises_or_is_set_aside(read, line, message):
     result = sums.collect(on_bad_row="skip")
     assert [row["n"] for row in result.to_list()] == [1, 3]
     assert [row["row"] for row in result.rejected.to_list()] == [line]
+
+
+@pytest.mark.parametrize("number", ["01", "1.", ".5", "+1", "-", "1e", "1 2", "0x1"])
+def test_a_line_like_the_last_is_still_checked(read, number):
+    sums = read({"k": "a", "n": 1}, f'{{"k": "a", "n": {number}}}', *[{"k": "a", "n": 2}] * 3).key_by("k").sum("n")
+    with pytest.raises(et.DataError, match=r"line 2.*not valid JSON"):
+        sums.collect()
+
+
+def test_lines_that_differ_in_more_than_their_values_are_read_alike(read):
+    rng = random.Random(5)
+    texts, numbers = ["", "a", 'q"', "é", "\\", "x" * 40, None], [0.0, -1.5, 1e300, 12.25, None]
+    rows = [{"a key of more than sixteen bytes": rng.choice(texts), "n": rng.choice(numbers)} for _ in range(500)]
+    styles = [{}] * 6 + [{"separators": (",", ":")}, {"sort_keys": True}, {"ensure_ascii": False}]
+    assert read(*(json.dumps(row, **rng.choice(styles)) for row in rows)).collect().to_list() == rows
 
 
 def test_schema_can_name_a_key_that_no_line_has(read):

@@ -70,6 +70,7 @@ def traffic(keys, rows=150_000):
 JOBS = {
     "tumbling": lambda keyed: keyed.window("700ms"),
     "tiny": lambda keyed: keyed.window("1ms"),
+    "tiny_lateness": lambda keyed: keyed.window("1ms").allowed_lateness("150ms"),
     "sliding": lambda keyed: keyed.window(et.sliding("1s", every="300ms")),
     "gaps": lambda keyed: keyed.window(et.sliding("100ms", every="300ms")),
     "lateness": lambda keyed: keyed.window(et.sliding("400ms", every="200ms")).allowed_lateness("150ms"),

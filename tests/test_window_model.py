@@ -1,6 +1,7 @@
 """Seeded random streams through the public interface, against the naive model."""
 
 import random
+import warnings
 from collections import Counter
 from datetime import timedelta
 
@@ -108,6 +109,30 @@ def test_a_driver_fires_each_window_at_the_models_row(kind):
         expected = [(moment, key, sum(values)) for moment, key, _, _, values in window_model.run(rule, rows)[0]]
         assert Counter(fired) == Counter(expected), rule
         assert driver.status().open_windows == 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_iterating_over_a_generator_gives_each_result_at_the_models_row(kind):
+    def counted(rows):
+        for read[0], row in enumerate(rows, 1):
+            yield row
+        read[0] += 1
+
+    rng, read = random.Random(kind), [0]
+    for _ in range(40):
+        rule, rows = random_rule(rng, kind), random_rows(rng, 60, ["a", "b"], pace=1)
+        with warnings.catch_warnings(action="ignore"):
+            stream = job(rule, et.stream(counted(table_of(rows, 1000).to_pylist()), schema=SCHEMA))
+            fired = [(read[0], row["key"], row["total"]) for row in stream]
+        expected = [(moment, key, sum(values)) for moment, key, _, _, values in window_model.run(rule, rows)[0]]
+        assert Counter(fired) == Counter(expected), rule
+
+
+@pytest.mark.parametrize("delay", [None, 20, 60])
+def test_keys_with_many_open_sessions_equal_the_model(delay):
+    rng = random.Random(delay or 0)
+    rows = [(n // 3 - rng.randrange(90), rng.choice("abc"), rng.randint(-99, 99)) for n in range(3_000)]
+    check(Rule("session", 2, delay=delay), rows, [(10**6, 1), (37, 1), (1, 1)])
 
 
 @pytest.mark.parametrize("kind", KINDS)

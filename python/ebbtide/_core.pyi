@@ -141,7 +141,8 @@ class Run:
         threads: int | None,
         skips_bad_rows: bool,
         collecting: bool,
-        checkpointer: Checkpointer | None = None,
+        gathers: bool,
+        checkpointer: Checkpointer | None,
     ) -> Run: ...
     def advance(self) -> Burst | None: ...
     def counts(self) -> tuple[int, int, int, int]: ...

@@ -30,7 +30,7 @@ class Execution:
     """The engine works in short bursts without the GIL. Between them no thread is alive, and Ctrl-C is heard.
 
     `collecting` says that nobody sees results before the end. `unattended` says that the caller shows nothing of its
-    own meanwhile, so a progress bar would not be in the way. `start` makes a run that goes on in other processes.
+    own meanwhile, so a progress bar would not be in the way. `watched` says that its status may be asked for. `start` makes a run that goes on in other processes.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Execution:
         *,
         collecting: bool = False,
         unattended: bool = False,
+        watched: bool = False,
         checkpointer: _core.Checkpointer | None = None,
         start: Callable[[], Any] | None = None,
     ) -> None:
@@ -54,8 +55,8 @@ class Execution:
         self._unattended = unattended or collecting
         self._aside = Aside(options.get("on_bad_row", "raise"))
         self._tables: list[_core.Table] = []
-        skips = self._aside.skips_bad_rows
-        self._run: _core.Run = start() if start else _core.Run(plan, threads, skips, collecting, checkpointer)
+        settings = (threads, self._aside.skips_bad_rows, collecting, not watched and checkpointer is None, checkpointer)
+        self._run: _core.Run = start() if start else _core.Run(plan, *settings)
 
     def __iter__(self) -> Iterator[_core.Table]:
         """The results, as they fire."""

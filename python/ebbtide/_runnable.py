@@ -169,7 +169,7 @@ class Runnable:
         ...     len(job.wait())
         2
         """
-        return Job(Execution(self._plan, options))
+        return Job(Execution(self._plan, options, watched=True))
 
     def __iter__(self) -> Iterator[Row]:
         return self.rows()

@@ -60,6 +60,11 @@ pub trait Accumulators: Any + Send {
     /// The result columns, with a row for each of `slots`. Most aggregates have one column.
     fn read(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>>;
 
+    /// Which slots have been given a row of `input`, the only one added so far, if the states show that.
+    fn filled(&self, _input: &Input) -> Option<Vec<bool>> {
+        None
+    }
+
     fn clear(&mut self, slots: &[Slot]);
 
     /// Carries out `ops` in order. The result columns have a row for each [`Op::Emit`].

@@ -26,6 +26,9 @@ pub trait Fold: Send + Sync + 'static {
     /// Whether a state stays small however many rows it holds.
     const COMPACT: bool = true;
 
+    /// Whether a state has been given a row, if that is plain to see.
+    const HAS_ROWS: Option<fn(&Self::State) -> bool> = None;
+
     fn column(input: &Input) -> Self::Column<'_>;
 
     fn add(state: &mut Self::State, column: Self::Column<'_>, row: usize, arrival: u64);
@@ -137,6 +140,10 @@ impl<F: Fold> Accumulators for Folded<F> {
     fn read(&self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
         let (fold, states) = (&*self.fold, &self.states[..]);
         fold.finish(slots.iter().map(|&slot| fold.output(&states[slot as usize])))
+    }
+
+    fn filled(&self, input: &Input) -> Option<Vec<bool>> {
+        F::HAS_ROWS.filter(|_| skipped(input).is_none()).map(|has_rows| self.states.iter().map(has_rows).collect())
     }
 
     fn clear(&mut self, slots: &[Slot]) {

@@ -48,6 +48,8 @@ impl Fold for Count {
     type Column<'a> = ();
     type Output = i64;
 
+    const HAS_ROWS: Option<fn(&i64) -> bool> = Some(|count| *count > 0);
+
     fn column(_: &Input) {}
 
     fn add(count: &mut i64, (): (), _: usize, _: u64) {
@@ -79,10 +81,18 @@ impl Default for FloatTotal {
     }
 }
 
+impl FloatTotal {
+    fn has_rows(&self) -> bool {
+        self.0.to_bits() != Self::default().0.to_bits()
+    }
+}
+
 impl Fold for FloatSum {
     type State = FloatTotal;
     type Column<'a> = &'a [f64];
     type Output = Option<f64>;
+
+    const HAS_ROWS: Option<fn(&FloatTotal) -> bool> = Some(FloatTotal::has_rows);
 
     fn column(input: &Input) -> &[f64] {
         values::<Float64Type>(input)
@@ -98,7 +108,7 @@ impl Fold for FloatSum {
     }
 
     fn output(&self, total: &FloatTotal) -> Option<f64> {
-        (total.0.to_bits() != FloatTotal::default().0.to_bits()).then_some(total.0)
+        total.has_rows().then_some(total.0)
     }
 
     fn finish(&self, sums: impl ExactSizeIterator<Item = Option<f64>>) -> Result<Vec<ArrayRef>> {
@@ -113,6 +123,8 @@ impl Fold for IntegerSum {
     type State = i128;
     type Column<'a> = &'a [i64];
     type Output = Option<i128>;
+
+    const HAS_ROWS: Option<fn(&i128) -> bool> = Some(|total| total & 1 == 1);
 
     fn column(input: &Input) -> &[i64] {
         values::<Int64Type>(input)

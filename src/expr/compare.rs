@@ -66,10 +66,15 @@ fn compare_floats(left: &Value, right: &Value, test: impl Fn(f64, f64) -> bool) 
 }
 
 /// A bit for each value, in a loop that the compiler can vectorise.
-fn pack(values: &[f64], test: impl Fn(&f64) -> bool) -> BooleanBuffer {
-    let word = |values: &[f64]| values.iter().rev().fold(0_u64, |word, value| word << 1 | u64::from(test(value)));
-    let (whole, rest) = values.as_chunks::<64>();
-    let words: Vec<u64> = whole.iter().map(|values| word(values)).chain([word(rest)]).map(u64::to_le).collect();
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn pack<F: Fn(&f64) -> bool>(values: &[f64], test: F) -> BooleanBuffer {
+    let mut words = vec![0_u64; values.len().div_ceil(64)];
+    for (word, values) in words.iter_mut().zip(values.chunks(64)) {
+        for (bit, value) in values.iter().enumerate() {
+            *word |= u64::from(test(value)) << bit;
+        }
+        *word = word.to_le();
+    }
     BooleanBuffer::new(words.into(), 0, values.len())
 }
 

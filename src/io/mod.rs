@@ -15,7 +15,9 @@ mod text;
 pub use conform::{common_schema, conform, convert, widest};
 pub use parquet::Parquet;
 pub use paths::Paths;
-pub use source::{Decoded, Divisible, Extent, Morsel, Poll, Reader, Request, Section, Source, lost_since_checkpoint};
+pub use source::{
+    Decoded, Divisible, Extent, Morsel, Poll, Quiet, Reader, Request, Section, Source, lost_since_checkpoint,
+};
 pub use table::Table;
 pub use text::{Client, Consumer, Format, Socket, Standing, TextFiles, TextOptions, Topic};
 

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use super::cell::Value;
 use crate::error::Result;
 use crate::flow::{BadRow, Needs, Origin, Partitions, State};
+use crate::time::parse_time;
 
 /// A description of where rows come from. Each run opens it afresh.
 pub trait Source: Send + Sync + 'static {
@@ -89,6 +91,9 @@ pub trait Reader: Send {
     /// The next morsel. A live source waits for one for at most `patience`.
     fn poll(&mut self, patience: Duration) -> Result<Poll>;
 
+    /// Says which rows the next poll may keep waiting for others, if it would otherwise hand them over one by one.
+    fn may_gather(&mut self, _rows: Option<Quiet>) {}
+
     /// The place just after the last morsel, and all else needed to read on from there.
     fn position(&self) -> Result<State>;
 
@@ -105,6 +110,33 @@ pub trait Reader: Send {
     /// The share of the input handed out so far, if its size is known.
     fn progress(&self) -> Option<f64> {
         None
+    }
+}
+
+/// Rows that can give no result yet, known by their times.
+pub struct Quiet {
+    pub column: String,
+    /// For times that are numbers.
+    pub nanos_per_unit: Option<i64>,
+    /// In nanoseconds since the epoch.
+    pub times: Range<i128>,
+}
+
+impl Quiet {
+    pub fn has(&self, time: &Value) -> bool {
+        let nanos = match time {
+            Value::Int(count) => self.nanos_per_unit.map(|unit| i128::from(*count) * i128::from(unit)),
+            // A float may be rounded either way, so both whole numbers beside it must do.
+            Value::Float(count) if count.is_finite() => {
+                return [count.floor(), count.ceil()].iter().all(|&whole| self.has(&Value::Int(whole as i64)));
+            }
+            Value::Instant { seconds, nanos, .. } => Some(i128::from(*seconds) * 1_000_000_000 + i128::from(*nanos)),
+            Value::Text(text) if self.nanos_per_unit.is_none() => {
+                parse_time(text.as_bytes()).ok().and_then(|time| time.ticks(TimeUnit::Nanosecond)).map(i128::from)
+            }
+            _ => None,
+        };
+        nanos.is_some_and(|nanos| self.times.contains(&nanos))
     }
 }
 

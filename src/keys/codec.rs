@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, UInt32Type, UInt64Type};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, StringArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::cast;
@@ -81,10 +81,16 @@ impl KeyCodec {
     fn encode_one(&self, column: &ArrayRef) -> Result<Keys> {
         let form = match column.data_type() {
             DataType::Dictionary(..) if column.null_count() == column.len() => Form::Same,
+            DataType::Dictionary(_, values) if matches!(**values, DataType::Dictionary(..)) => {
+                return self.encode_one(&cast(column, values)?);
+            }
             DataType::Dictionary(..) => {
                 let dictionary = column.as_any_dictionary();
                 let size = dictionary.values().len();
                 let indices = match dictionary.keys().null_count() {
+                    0 if let Some(keys) = dictionary.keys().as_primitive_opt::<Int32Type>() => {
+                        keys.values().inner().clone().into()
+                    }
                     0 => cast(dictionary.keys(), &DataType::UInt32)?.as_primitive::<UInt32Type>().values().clone(),
                     _ => dictionary.normalized_keys().into_iter().map(|index| index as u32).collect(),
                 };

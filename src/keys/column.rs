@@ -1,6 +1,7 @@
 //! The keys of a chunk's rows, and their codes.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use arrow_array::{BinaryArray, BinaryViewArray, LargeBinaryArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
@@ -8,7 +9,7 @@ use foldhash::fast::FixedState;
 use multiversion::multiversion;
 
 use super::list::prefetch_bytes;
-use super::{BLOCK, mix};
+use super::{BLOCK, Upcoming, lane_of, prefetch};
 use crate::flow::Rows;
 
 /// The longest text that is its own code. The top byte holds its length.
@@ -48,14 +49,39 @@ impl Keys {
     }
 
     /// The bytes of a key whose code is a hash.
-    #[inline]
+    #[inline(always)]
     pub(super) fn bytes(&self, row: usize) -> &[u8] {
-        match &self.form {
-            Form::Same | Form::Words(_) => &[],
+        let (form, row) = match &self.form {
+            Form::Dictionary { indices, values, .. } => (&values.form, indices[row] as usize),
+            form => (form, row),
+        };
+        match form {
+            Form::Same | Form::Words(_) | Form::Dictionary { .. } => &[],
             Form::Bytes(array) => array.value(row),
             Form::LargeBytes(array) => array.value(row),
             Form::Views(array) => array.value(row),
-            Form::Dictionary { indices, values, .. } => values.bytes(indices[row] as usize),
+        }
+    }
+
+    /// Notes where the keys of `rows` are.
+    pub fn announce(&self, rows: Range<usize>, upcoming: &mut Upcoming) {
+        fn bytes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: Range<usize>, upcoming: &mut Upcoming) {
+            // The block's own offsets are not in cache yet, so its bytes are taken to be as many as the last one's.
+            let Some(start) = offsets.get(rows.start).map(|start| start.as_usize()) else { return };
+            let before = offsets[rows.start.saturating_sub(rows.len())].as_usize();
+            upcoming.add(offsets.get(rows));
+            upcoming.add(data.get(start..2 * start - before));
+        }
+        match &self.form {
+            Form::Same => {}
+            Form::Words(words) => upcoming.add(words.get(rows)),
+            Form::Bytes(array) => bytes(array.value_offsets(), array.value_data(), rows, upcoming),
+            Form::LargeBytes(array) => bytes(array.value_offsets(), array.value_data(), rows, upcoming),
+            Form::Views(array) => {
+                upcoming.add(array.views().get(rows.start..rows.start.midpoint(rows.end)));
+                upcoming.add(array.views().get(rows.start.midpoint(rows.end)..rows.end));
+            }
+            Form::Dictionary { indices, .. } => upcoming.add(indices.get(rows)),
         }
     }
 
@@ -98,8 +124,7 @@ impl Keys {
         for block in rows.blocks(BLOCK) {
             self.codes(&block, &mut codes[..block.len()]);
             for (row, &code) in block.iter().zip(&codes) {
-                // Mixed again, so that a lane has no say in where a table puts its keys.
-                let (rows, codes) = &mut dealt[((mix(mix(code)) >> 48) as usize * lanes) >> 16];
+                let (rows, codes) = &mut dealt[lane_of(code, lanes)];
                 rows.push(row as u32);
                 codes.push(code);
             }
@@ -113,6 +138,7 @@ fn short_code(first_bytes: u64, length: usize) -> u64 {
     first_bytes & ((1 << (8 * length)) - 1) | (length as u64) << 56
 }
 
+#[inline(always)]
 fn code(bytes: &[u8]) -> u64 {
     if bytes.len() > SHORT {
         return FixedState::default().hash_one(bytes) | LONG;
@@ -128,7 +154,10 @@ fn byte_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: &Rows, codes
         // Reading past a short key and masking is far cheaper than copying its exact length.
         match data.get(start..).and_then(<[u8]>::first_chunk) {
             Some(word) if end - start <= SHORT => short_code(u64::from_le_bytes(*word), end - start),
-            _ => code(&data[start..end]),
+            _ => {
+                prefetch(data, end + 2048);
+                code(&data[start..end])
+            }
         }
     };
     match rows {

@@ -7,6 +7,7 @@ mod codec;
 mod column;
 mod list;
 mod table;
+mod upcoming;
 
 use multiversion::multiversion;
 
@@ -14,6 +15,7 @@ pub use codec::{KeyCodec, ordered};
 pub use column::Keys;
 pub use list::KeyList;
 pub use table::KeyTable;
+pub use upcoming::Upcoming;
 
 /// A key's place in a [`KeyTable`] or [`KeyList`].
 pub type KeyId = u32;
@@ -28,6 +30,13 @@ pub const BLOCK: usize = 1024;
 #[inline(always)]
 fn mix(code: u64) -> u64 {
     (code ^ code >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Which of so many `lanes` a key's code, or a time, goes to.
+#[inline(always)]
+pub fn lane_of(code: u64, lanes: usize) -> usize {
+    // Mixed again, so that a lane has no say in where a table puts its keys.
+    ((mix(mix(code)) >> 48) as usize * lanes) >> 16
 }
 
 /// Lists in `found` the positions in `values`, at most a block of them, that hold [`NONE`].
@@ -50,13 +59,18 @@ pub fn missing<'a>(values: &[u32], found: &'a mut [u16; BLOCK]) -> &'a [u16] {
 
 /// Starts to load `items[index]`, if there is one, and does not wait for it.
 #[inline(always)]
-#[allow(unsafe_code, unused_variables, reason = "the prefetch hint is not yet stable in safe or portable form")]
 pub fn prefetch<T>(items: &[T], index: usize) {
+    prefetch_at(items.as_ptr().wrapping_add(index).cast());
+}
+
+#[inline(always)]
+#[allow(unsafe_code, unused_variables, reason = "it halves the time for many long keys, and has no safe form yet")]
+fn prefetch_at(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing and cannot fault.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
 }
 

@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::column::{Form, Keys};
-use super::{AHEAD, BLOCK, KeyCodec, KeyId, KeyList, NONE, missing, mix, prefetch};
+use super::{AHEAD, BLOCK, KeyCodec, KeyId, KeyList, NONE, Upcoming, missing, mix, prefetch};
 use crate::flow::Rows;
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,9 @@ struct Entry {
     code: u64,
     id: KeyId,
 }
+
+/// So many keys are sorted by counting the lesser ones.
+const FEW: usize = 16;
 
 const VACANT: Entry = Entry { code: 0, id: NONE };
 
@@ -70,19 +73,31 @@ impl KeyTable {
     pub fn intern(&mut self, keys: &Keys, rows: &Rows) -> Vec<KeyId> {
         let (mut ids, mut known) = (vec![0; rows.len()], Vec::new());
         for (block, ids) in rows.blocks(BLOCK).zip(ids.chunks_mut(BLOCK)) {
-            self.intern_block(keys, &block, &mut known, ids);
+            self.intern_block(keys, &block, &mut known, &Upcoming::default(), ids);
         }
         ids
     }
 
     /// As [`intern`](Self::intern), for at most a [`BLOCK`] of rows. `known` remembers a dictionary's ids from one
     /// block of `keys` to the next, and starts empty.
-    pub fn intern_block(&mut self, keys: &Keys, rows: &Rows, known: &mut Vec<KeyId>, ids: &mut [KeyId]) {
+    pub fn intern_block(
+        &mut self,
+        keys: &Keys,
+        rows: &Rows,
+        known: &mut Vec<KeyId>,
+        upcoming: &Upcoming,
+        ids: &mut [KeyId],
+    ) {
         match &keys.form {
             Form::Same if keys.nulls.is_none() && self.capacity() == 1 && self.free.is_empty() => ids.fill(0),
             Form::Dictionary { indices, values, size } if *size <= indices.len() => {
                 known.resize(*size, NONE);
-                rows.gather(indices, ids, |index| known[index as usize]);
+                match (rows, &known[..]) {
+                    (Rows::Range(rows), known) => {
+                        upcoming.during(ids, &indices[rows.clone()], |id, index| *id = known[index as usize])
+                    }
+                    (_, known) => rows.gather(indices, ids, |index| known[index as usize]),
+                }
                 if ids.contains(&NONE) {
                     for &at in missing(ids, &mut [0; BLOCK]) {
                         let (index, mut code) = (indices[rows.get(at.into())] as usize, [0]);
@@ -96,14 +111,15 @@ impl KeyTable {
             _ => {
                 let codes = &mut [0; BLOCK][..ids.len()];
                 keys.codes(rows, codes);
-                self.intern_coded(keys, rows, codes, ids);
+                self.intern_coded(keys, rows, codes, upcoming, ids);
             }
         }
     }
 
     /// As [`intern_block`](Self::intern_block), with the codes that [`Keys::deal`] gave.
-    pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], ids: &mut [KeyId]) {
-        let any_long = self.keys.is_long(find_homes(codes, self.shift(), ids));
+    pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], upcoming: &Upcoming, ids: &mut [KeyId]) {
+        let shift = self.shift();
+        let any_long = self.keys.is_long(find_homes(codes, shift, ids));
         let (entries, large) = (&self.entries[..], self.entries.len() > Self::CACHED);
         let at_home = |home: u32, code: u64| {
             let entry = entries[home as usize];
@@ -115,23 +131,33 @@ impl KeyTable {
                 ids[at] = at_home(ids[at], code);
             }
         } else {
-            ids.iter_mut().zip(codes).for_each(|(id, &code)| *id = at_home(*id, code));
+            upcoming.during(ids, codes, |id, code| *id = at_home(*id, code));
         }
         let mut found = [0; BLOCK];
-        if any_long {
-            // Keys away from home are found by their codes alone, so that all bytes are compared in one pass.
-            for at in missing(ids, &mut found).iter().map(|&at| usize::from(at)) {
-                ids[at] = self.entries[self.probe(codes[at], |_| true)].id;
+        let mut left = missing(ids, &mut found).len();
+        // Most other keys are just past their homes. Those entries too are tried with no branches.
+        for distance in 1..=if large { 3 } else { 1 } {
+            for index in 0..std::mem::take(&mut left) {
+                let at = usize::from(found[index]);
+                ids[at] =
+                    at_home(((mix(codes[at]) >> shift) as u32 + distance) & (entries.len() as u32 - 1), codes[at]);
+                found[left] = at as u16;
+                left += usize::from(ids[at] == NONE);
             }
+        }
+        if any_long {
             for at in 0..ids.len() {
-                self.keys.prefetch_ahead(&ids[at..]);
-                keys.prefetch(rows.get((at + AHEAD).min(ids.len() - 1)));
-                if self.keys.is_long(codes[at]) && self.keys.long(ids[at] as usize) != keys.bytes(rows.get(at)) {
+                if large {
+                    self.keys.prefetch_ahead(&ids[at..]);
+                    keys.prefetch(rows.get((at + AHEAD).min(ids.len() - 1)));
+                }
+                if self.keys.is_long(codes[at]) && !same(self.keys.long(ids[at] as usize), keys.bytes(rows.get(at))) {
                     ids[at] = NONE;
                 }
             }
+            left = missing(ids, &mut found).len();
         }
-        for at in missing(ids, &mut found).iter().map(|&at| usize::from(at)) {
+        for at in found[..left].iter().map(|&at| usize::from(at)) {
             ids[at] = self.find_or_insert(codes[at], Some(if any_long { keys.bytes(rows.get(at)) } else { &[] }));
         }
         self.mend_nulls(keys, rows, ids);
@@ -176,7 +202,7 @@ impl KeyTable {
             }
             return self.null;
         };
-        let at = self.probe(code, |id| !self.keys.is_long(code) || self.keys.long(id as usize) == bytes);
+        let at = self.probe(code, |id| !self.keys.is_long(code) || same(self.keys.long(id as usize), bytes));
         if self.entries[at].id != NONE {
             return self.entries[at].id;
         }
@@ -252,10 +278,19 @@ impl KeyTable {
             self.ranks.resize(ids.len(), 0);
             ids.into_iter().zip(0..).for_each(|(id, rank)| self.ranks[id] = rank);
         }
-        if self.ranks.is_empty() || self.ranks.len() > items.len() * 64 {
+        if self.ranks.is_empty() || items.len() > FEW && self.ranks.len() > items.len() * 64 {
             return items.sort_unstable_by(|a, b| order(key(a) as usize, key(b) as usize));
         }
         // The same keys come up window after window, so each is put straight in its place.
+        if items.len() <= FEW {
+            let (mut ranks, mut unsorted) = ([u32::MAX; FEW], [items[0]; FEW]);
+            unsorted[..items.len()].copy_from_slice(items);
+            ranks.iter_mut().zip(&*items).for_each(|(rank, item)| *rank = self.ranks[key(item) as usize]);
+            for (item, rank) in unsorted.iter().zip(&ranks[..items.len()]) {
+                items[ranks.iter().map(|other| u32::from(other < rank)).sum::<u32>() as usize] = *item;
+            }
+            return;
+        }
         let (mut placed, mut taken) = (vec![items[0]; self.ranks.len()], vec![0_u64; self.ranks.len().div_ceil(64)]);
         for item in items.iter() {
             let rank = self.ranks[key(item) as usize] as usize;
@@ -265,6 +300,14 @@ impl KeyTable {
         let ranks = arrow_buffer::BooleanBuffer::new(taken.into(), 0, placed.len());
         items.iter_mut().zip(ranks.set_indices()).for_each(|(item, rank)| *item = placed[rank]);
     }
+}
+
+/// Compares keys of eight bytes or more, faster than a call to `memcmp` does.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && a.last_chunk::<8>() == b.last_chunk()
+        && a.as_chunks::<8>().0.iter().zip(b.as_chunks().0).all(|(a, b): (_, &[u8; 8])| a == b)
 }
 
 /// Fills `homes` with the entry at which each code is first sought, and gives all the codes' bits together.

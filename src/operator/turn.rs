@@ -9,6 +9,9 @@ use arrow_array::{ArrayRef, RecordBatch};
 use crate::error::{Error, Result};
 use crate::flow::{BadRow, Chunk, Partitions};
 
+/// How often a thread that waits for another yields before it sleeps. Most waits are shorter than a wake-up would be.
+pub(super) const YIELDS: u32 = 1_000;
+
 /// What every stage knows of the present pass, and where it leaves the rows that it turns away.
 #[derive(Default)]
 pub struct Turn {
@@ -135,32 +138,34 @@ impl Turn {
 pub struct Turnstile<T> {
     next: AtomicU64,
     state: Mutex<T>,
+    /// How many threads wait on `moved`. It changes only under the lock.
+    sleepers: AtomicU64,
     moved: Condvar,
 }
 
 impl<T> Turnstile<T> {
-    /// Waits are mostly shorter than a sleep and a wake-up would be.
-    const SPINS: u32 = 2_000;
-
     pub fn new(state: T) -> Self {
-        Self { next: AtomicU64::new(0), state: Mutex::new(state), moved: Condvar::new() }
+        Self { next: AtomicU64::new(0), state: Mutex::new(state), sleepers: AtomicU64::new(0), moved: Condvar::new() }
     }
 
     /// Runs `work` once all earlier turns have passed.
     pub fn pass<R>(&self, turn: &mut Turn, work: impl FnOnce(&mut T, &mut Turn) -> Result<R>) -> Result<R> {
         let waiting = || self.next.load(Ordering::Acquire) != turn.number;
-        (0..Self::SPINS).take_while(|_| waiting()).for_each(|_| std::hint::spin_loop());
+        (0..YIELDS).take_while(|_| waiting()).for_each(|_| std::thread::yield_now());
         let mut state = self.peek();
         while waiting() {
             if turn.failure.precedes(turn.sequence) {
                 return Err(Error::Abandoned);
             }
+            self.sleepers.fetch_add(1, Ordering::Relaxed);
             state = self.moved.wait_timeout(state, Duration::from_millis(5)).unwrap_or_else(PoisonError::into_inner).0;
+            self.sleepers.fetch_sub(1, Ordering::Relaxed);
         }
         let result = work(&mut state, turn)?;
         self.next.fetch_add(1, Ordering::Release);
-        drop(state);
-        self.moved.notify_all();
+        if self.sleepers.load(Ordering::Relaxed) > 0 {
+            self.moved.notify_all();
+        }
         Ok(result)
     }
 

@@ -103,17 +103,31 @@ impl Merger {
                 ..only
             });
         }
-        let mut rows: Vec<_> =
-            ready.iter().enumerate().flat_map(|(part, chunk)| (0..chunk.len()).map(move |row| (part, row))).collect();
-        rows.sort_by_key(|&(part, row)| ready[part].marks.at(row));
+        // Rows that meet the same watermark stay together, so it is their stretches that are sorted.
+        let mut stretches = Vec::new();
+        for (part, chunk) in ready.iter().enumerate() {
+            let mut end = 0;
+            let lengths = chunk.marks.each().map(|each| each.chunk_by(i64::eq).map(<[i64]>::len).collect());
+            for length in lengths.unwrap_or_else(|| vec![chunk.len()]) {
+                stretches.push((chunk.marks.at(end), part, end..end + length));
+                end += length;
+            }
+        }
+        stretches.sort_by_key(|(mark, ..)| *mark);
+        let total = ready.iter().map(Chunk::len).sum();
+        let (mut rows, mut times, mut marks) =
+            (Vec::with_capacity(total), Vec::with_capacity(total), Vec::with_capacity(total));
+        for (mark, part, stretch) in stretches {
+            times.extend_from_slice(ready[part].times.get(stretch.clone()).unwrap_or_default());
+            marks.resize(marks.len() + stretch.len(), mark);
+            rows.extend(stretch.map(|row| (part, row)));
+        }
         let batch = match self.schema.fields().len() {
             0 => batch_of(self.schema.clone(), Vec::new(), rows.len())?,
             _ => {
                 interleave_record_batch(&ready.iter().map(|chunk| &chunk.batch).collect::<Vec<&RecordBatch>>(), &rows)?
             }
         };
-        let times: Vec<_> = rows.iter().filter_map(|&(part, row)| ready[part].times.get(row).copied()).collect();
-        let marks: Vec<_> = rows.iter().map(|&(part, row)| ready[part].marks.at(row)).collect();
         Ok(Chunk::new(batch, times, Marks::explicit(marks, lowest.0)))
     }
 }

@@ -60,16 +60,17 @@ impl PyRun {
     }
 
     #[new]
-    #[pyo3(signature = (plan, threads, skips_bad_rows, collecting, checkpointer=None))]
+    #[pyo3(signature = (plan, threads, skips_bad_rows, collecting, gathers, checkpointer))]
     fn new(
         py: Python,
         plan: &PyPlan,
         threads: Option<usize>,
         skips_bad_rows: bool,
         collecting: bool,
+        gathers: bool,
         checkpointer: Option<&mut PyCheckpointer>,
     ) -> Result<Self> {
-        let options = Options { threads, skips_bad_rows, collecting, ..Options::default() };
+        let options = Options { threads, skips_bad_rows, collecting, gathers, ..Options::default() };
         let run = py.detach(|| match checkpointer {
             Some(checkpointer) => checkpointer.open()?.start(&plan.0, options.clone()),
             None => Run::new(&plan.0, options.clone()),

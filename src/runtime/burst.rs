@@ -12,7 +12,8 @@ use crate::io::Extent;
 use crate::operator::Turn;
 use crate::time::wall_clock;
 
-/// A burst takes no new morsel after this long, so that its caller can look for signals.
+/// A burst takes no new morsel after this long, so that its caller can look for signals. Threads wait for
+/// each other as it ends, so it is twice as long when nobody waits for results.
 const TIME: Duration = Duration::from_millis(50);
 /// Nor, when results are handed out as they come, once it has this many.
 const ROWS: usize = 256 * 1024;
@@ -56,7 +57,7 @@ impl<'a> Burst<'a> {
     /// A burst whose first turn is `pattern`.
     pub fn new(job: &'a Job, inputs: &'a mut Inputs, pattern: Turn, collecting: bool, longest: Duration) -> Self {
         let (stored, open) = (job.sources.iter().all(|source| source.extent() == Extent::Stored), job.laggards());
-        let deadline = Instant::now() + TIME.min(longest);
+        let deadline = Instant::now() + longest.min(if collecting && stored { 2 * TIME } else { TIME });
         let limit = match stored {
             true if open.len() > 1 => Limit::Turn(pattern.number + MORSELS * pattern.threads as u64),
             _ if collecting => Limit::Time { deadline, rows: usize::MAX },
@@ -96,7 +97,7 @@ impl<'a> Burst<'a> {
         if !self.stored && head.open.len() > 1 {
             head.open = self.job.laggards();
         }
-        let (number, next) = (head.turns, head.inputs.next(&head.open));
+        let (number, next) = (head.turns, head.inputs.next(self.job, &head.open));
         head.turns += 1;
         let goes_on = match head.limit {
             Limit::Time { deadline, .. } => Instant::now() < deadline,

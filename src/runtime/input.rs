@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::pipeline::Fed;
+use super::quiet::quiet_rows;
 use crate::error::Result;
 use crate::io::{Morsel, Poll, Reader};
 
@@ -16,6 +17,8 @@ pub struct Inputs {
     pub readers: Vec<Box<dyn Reader>>,
     /// Whether every source is bounded, so that they can be read in step.
     pub paced: bool,
+    /// Whether the first is an iterator that may gather [quiet rows](quiet_rows).
+    gathers: bool,
     watches: Vec<Watch>,
     /// The source that was read last.
     last: usize,
@@ -40,16 +43,19 @@ pub enum Next {
 }
 
 impl Inputs {
-    pub fn new(readers: Vec<Box<dyn Reader>>, paced: bool) -> Self {
+    pub fn new(readers: Vec<Box<dyn Reader>>, paced: bool, gathers: bool) -> Self {
         let watches = vec![
             Watch { silent: None, heard: Instant::now(), warned: false, mark: (0, Instant::now()) };
             readers.len()
         ];
-        Self { readers, paced, watches, last: 0 }
+        Self { readers, paced, gathers, watches, last: 0 }
     }
 
     /// Reads from one of the sources `open`, which are listed from the lowest watermark up.
-    pub fn next(&mut self, open: &[usize]) -> Result<Next> {
+    pub fn next(&mut self, job: &Job, open: &[usize]) -> Result<Next> {
+        if self.gathers {
+            self.readers[0].may_gather(quiet_rows(job));
+        }
         let mut open = if self.paced { &open[..1] } else { open }.to_vec();
         open.sort_by_key(|&source| (source <= self.last, source));
         let patience = if open.len() == 1 { PATIENCE } else { PATIENCE / 20 };

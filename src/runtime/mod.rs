@@ -13,6 +13,7 @@ mod input;
 mod job;
 mod part;
 mod pipeline;
+mod quiet;
 mod run;
 
 pub use deferred::deferred;

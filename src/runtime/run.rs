@@ -25,6 +25,9 @@ pub struct Options {
     /// Whether nobody sees results before the end. Only then may [`Run::advance`] raise [`Error::Retyped`], upon
     /// which the caller drops all that it has and starts a new run.
     pub collecting: bool,
+    /// Whether nobody looks at the counts or the state meanwhile, so that an iterator's rows may wait until one can
+    /// give a result.
+    pub gathers: bool,
     /// Shortens bursts, for a caller that must act more often than they would end.
     pub longest_burst: Option<Duration>,
     /// What [`Run::save`] gave.
@@ -79,8 +82,9 @@ impl Run {
             readers.push(reader);
         }
         job.start(options.saved)?;
+        let gathers = options.gathers && !options.collecting && job.sources[0].extent() == Extent::Iterator;
         Ok(Self {
-            inputs: Inputs::new(readers, job.sources.iter().all(|source| source.extent() != Extent::Live)),
+            inputs: Inputs::new(readers, job.sources.iter().all(|source| source.extent() != Extent::Live), gathers),
             threads: if job.pipeline.calls_user() { 1 } else { threads },
             job,
             bad_rows: if options.skips_bad_rows { BadRows::Skip } else { BadRows::StopAtFirst },

@@ -109,6 +109,14 @@ impl Builder {
                 bytes.extend_from_slice(text.as_bytes());
                 offsets.push(bytes.len() as i32);
             }
+            (
+                Store::Ticks(values, 1_000),
+                Value::Instant { seconds: seconds @ -0xff_ffff_ffff..0xff_ffff_ffff, nanos, zone, .. },
+            ) if nanos % 1_000 == 0
+                && matches!(&self.data_type, DataType::Timestamp(_, own) if own.is_some() == zone.is_some()) =>
+            {
+                values.push(seconds * 1_000_000 + i64::from(nanos / 1_000))
+            }
             _ => return self.push_other(value),
         }
         self.nulls.append_non_null();

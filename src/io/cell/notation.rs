@@ -1,6 +1,6 @@
 //! How numbers, times and missing values are spelt in text.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_schema::TimeUnit;
 
@@ -9,31 +9,37 @@ use crate::time::parse_time;
 
 /// The words that mean "missing" among numbers and times.
 #[derive(Clone, Debug)]
-pub struct NullWords(Arc<[String]>);
+pub struct NullWords {
+    words: Arc<[String]>,
+    hide_values: bool,
+}
 
 impl NullWords {
     pub fn new(words: Vec<String>) -> Self {
-        Self(words.into())
+        let notation = Notation { nulls: Self { words: Arc::default(), hide_values: false }, mark: Mark::default() };
+        Self { hide_values: words.iter().any(|word| notation.parse(word.as_bytes()).is_some()), words: words.into() }
     }
 
     pub fn contains(&self, text: &[u8]) -> bool {
-        text.is_empty() || self.0.iter().any(|word| word.as_bytes() == text)
+        text.is_empty() || self.words.iter().any(|word| word.as_bytes() == text)
     }
 
     /// The words, unless they are the default.
     pub fn chosen(&self) -> Option<Vec<String>> {
-        (self.0 != Self::default().0).then(|| self.0.to_vec())
+        (self.words != Self::default().words).then(|| self.words.to_vec())
     }
 
     /// Whether a word, such as `-999`, would otherwise be read as a value.
     pub(super) fn hide_values(&self) -> bool {
-        self.0.iter().any(|word| Notation::default().parse(word.as_bytes()).is_some())
+        self.hide_values
     }
 }
 
 impl Default for NullWords {
     fn default() -> Self {
-        Self::new(["NA", "N/A", "n/a", "null", "NULL", "#N/A"].map(String::from).into())
+        static USUAL: LazyLock<NullWords> =
+            LazyLock::new(|| NullWords::new(["NA", "N/A", "n/a", "null", "NULL", "#N/A"].map(String::from).into()));
+        USUAL.clone()
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::fs::File;
 use std::io;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
 
 use super::Sink;
 use crate::error::{Error, Result};
@@ -28,6 +30,7 @@ pub struct ParquetSink {
     threads: usize,
     waiting: Vec<RecordBatch>,
     rows: usize,
+    encoded: Vec<Vec<ArrowColumnChunk>>,
 }
 
 fn failure(error: ParquetError) -> Error {
@@ -57,39 +60,64 @@ fn storable(field: &FieldRef) -> Field {
 impl ParquetSink {
     pub fn new(file: File, schema: &SchemaRef, threads: usize) -> Result<Self> {
         let schema = Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().map(storable))));
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties));
-        let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failure)?;
-        Ok(Self { file, factory, schema, threads, waiting: Vec::new(), rows: 0 })
-    }
-
-    fn encode(&self, number: usize, group: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
-        let mut writers = self.factory.create_column_writers(number)?;
-        for batch in group {
-            let mut writers = writers.iter_mut();
-            for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
-                compute_leaves(field, array)?.iter().zip(&mut writers).try_for_each(|(leaf, it)| it.write(leaf))?;
+        let mut properties =
+            WriterProperties::builder().set_compression(Compression::SNAPPY).set_write_batch_size(8192);
+        // A dictionary of sums or times is slow to build, and rarely pays.
+        for field in schema.fields().iter().filter(|field| field.data_type().is_primitive()) {
+            let column = ColumnPath::new(vec![field.name().clone()]);
+            if matches!(field.data_type(), DataType::Timestamp(..) | DataType::Int64) {
+                properties = properties.set_column_encoding(column.clone(), Encoding::DELTA_BINARY_PACKED);
             }
+            properties = properties.set_column_dictionary_enabled(column, false);
         }
-        writers.into_iter().map(|writer| writer.close()).collect()
+        let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties.build()));
+        let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failure)?;
+        Ok(Self { file, factory, schema, threads, waiting: Vec::new(), rows: 0, encoded: Vec::new() })
     }
 
-    /// Writes the waiting rows: `all` of them, or as many whole row groups as keep every thread busy.
+    /// Encodes the waiting rows: `all` of them, or as many whole row groups as keep every thread busy. Those encoded last
+    /// time are written meanwhile.
     fn drain(&mut self, all: bool) -> Result<()> {
         let mut groups = parallel::groups(&self.waiting, ROWS);
         let ready = if all { groups.len() } else { self.rows / ROWS / self.threads * self.threads };
         self.waiting = groups.split_off(ready).concat();
         self.rows = self.rows.saturating_sub(ready * ROWS);
-        let numbered = groups.into_iter().zip(self.file.flushed_row_groups().len()..).collect();
-        for chunks in
-            parallel::map(numbered, self.threads, |(rows, number)| self.encode(number, &rows).map_err(failure))?
-        {
-            let mut group = self.file.next_row_group().map_err(failure)?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(failure)?;
-            group.close().map_err(failure)?;
-        }
+        let Self { file, factory, schema, encoded, .. } = self;
+        let numbered = groups.into_iter().zip(file.flushed_row_groups().len() + encoded.len()..).collect();
+        let (written, next) = std::thread::scope(|scope| {
+            let writer = (!encoded.is_empty())
+                .then(|| scope.spawn(|| encoded.drain(..).try_for_each(|group| append(file, group))));
+            let next = parallel::map(numbered, self.threads, |(rows, number)| {
+                encode(factory, schema, number, &rows).map_err(failure)
+            });
+            (writer.map(|writer| writer.join().unwrap_or_else(|panic| resume_unwind(panic))), next)
+        });
+        written.transpose().map_err(failure)?;
+        self.encoded = next?;
         Ok(())
     }
+}
+
+fn encode(
+    factory: &ArrowRowGroupWriterFactory,
+    schema: &Schema,
+    number: usize,
+    group: &[RecordBatch],
+) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
+    let mut writers = factory.create_column_writers(number)?;
+    for batch in group {
+        let mut writers = writers.iter_mut();
+        for (field, array) in schema.fields().iter().zip(batch.columns()) {
+            compute_leaves(field, array)?.iter().zip(&mut writers).try_for_each(|(leaf, it)| it.write(leaf))?;
+        }
+    }
+    writers.into_iter().map(|writer| writer.close()).collect()
+}
+
+fn append(file: &mut SerializedFileWriter<File>, chunks: Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {
+    let mut group = file.next_row_group()?;
+    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+    group.close().map(drop)
 }
 
 impl Sink for ParquetSink {
@@ -104,6 +132,7 @@ impl Sink for ParquetSink {
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.drain(true)?;
+        self.encoded.drain(..).try_for_each(|group| append(&mut self.file, group)).map_err(failure)?;
         self.file.finish().map(drop).map_err(failure)
     }
 }

@@ -1,65 +1,21 @@
 //! One JSON object on each line.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use arrow_schema::DataType;
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, Peek};
 
+use super::members::{Kind, Malformed, Member, Members, parser};
 use super::typed::{Tallies, Typed};
 use super::{Grammar, Piece};
 use crate::error::Result;
 use crate::flow::Needs;
 use crate::io::Decoded;
-use crate::io::cell::{Builder, Fit, Misfit, Notation, NullWords, Value, assemble};
+use crate::io::cell::{Builder, Column, Fit, Misfit, Notation, NullWords, Value, assemble};
 use crate::time::parse_time;
 
 pub struct Jsonl(pub NullWords);
-
-/// Why a line is not a row.
-struct Malformed(String);
-
-impl From<JiterError> for Malformed {
-    #[cold]
-    fn from(error: JiterError) -> Self {
-        let (why, place) = (error.error_type, error.index + 1);
-        Self(format!("this is not valid JSON ({why}, at byte {place}); each line must be one whole object"))
-    }
-}
-
-/// Finds a key's column. Objects mostly repeat their keys in one order, so the last object's are tried first.
-#[derive(Default)]
-struct Recent(Vec<(String, Option<usize>)>);
-
-impl Recent {
-    /// Calls `member` with the parser at the value of each key that `find` has a place for.
-    #[inline(always)]
-    fn walk(
-        &mut self,
-        line: &[u8],
-        mut find: impl FnMut(&str) -> Result<Option<usize>, Malformed>,
-        mut member: impl FnMut(usize, Peek, &mut Jiter) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
-        let mut json = Jiter::new(line).with_allow_inf_nan();
-        if json.peek()? != Peek::Object {
-            return Err(Malformed(
-                "this is not a JSON object; write one object on each line, with no array around them".into(),
-            ));
-        }
-        let (mut next, mut position) = (json.known_object()?, 0);
-        while let Some(key) = next {
-            if self.0.get(position).is_none_or(|(known, _)| known != key) {
-                self.0.truncate(position);
-                self.0.push((key.into(), find(key)?));
-            }
-            match (self.0[position].1, json.peek()?) {
-                (Some(place), peek) => member(place, peek, &mut json)?,
-                (None, peek) => json.known_skip(peek)?,
-            }
-            (next, position) = (json.next_key()?, position + 1);
-        }
-        Ok(json.finish()?)
-    }
-}
 
 fn value(json: &mut Jiter, peek: Peek, depth: usize) -> Result<Value<'static>, Malformed> {
     Ok(match peek {
@@ -67,7 +23,7 @@ fn value(json: &mut Jiter, peek: Peek, depth: usize) -> Result<Value<'static>, M
         Peek::True | Peek::False => Value::Bool(json.known_bool(peek)?),
         Peek::String => Value::Text(json.known_str()?.to_owned().into()),
         Peek::Array | Peek::Object if depth >= Value::MAX_DEPTH => {
-            return Err(Malformed(format!("a value is nested more than {depth} deep, which is the limit")));
+            return Err(Malformed::too_deep());
         }
         Peek::Array => {
             let (mut items, mut next) = (Vec::new(), json.known_array()?);
@@ -93,6 +49,26 @@ fn value(json: &mut Jiter, peek: Peek, depth: usize) -> Result<Value<'static>, M
     })
 }
 
+fn read(line: &[u8], member: &Member) -> Result<Value<'static>, Malformed> {
+    let mut json = parser(&line[member.value.clone()]);
+    let peek = json.peek()?;
+    value(&mut json, peek, 0)
+}
+
+/// Adds a member that is not spelt in the commonest way, and gives it back if it does not fit.
+fn push(
+    builder: &mut Builder,
+    column: &Column,
+    line: &[u8],
+    member: &Member,
+) -> Result<Option<Value<'static>>, Malformed> {
+    if member.kind == Kind::Number && (column.fit > Fit::Exact || column.data_type.is_numeric()) {
+        let text = String::from_utf8_lossy(&line[member.value.clone()]);
+        return Ok((!builder.push_token(&text)).then(|| Value::Text(text.into_owned().into())));
+    }
+    Ok(Some(read(line, member)?).filter(|value| !builder.push(value)))
+}
+
 impl Jsonl {
     fn notation(&self) -> Notation {
         Notation { nulls: self.0.clone(), ..Notation::default() }
@@ -100,34 +76,42 @@ impl Jsonl {
 }
 
 /// The lines that are not blank, and their numbers.
-fn records(piece: &Piece) -> (Vec<&[u8]>, Vec<u32>) {
-    let lines = piece.lines().into_iter().map(|line| piece.bytes[line].trim_ascii()).zip(0..);
+fn records(piece: &Piece) -> (Vec<Range<usize>>, Vec<u32>) {
+    let trimmed = |line: Range<usize>| {
+        let rest = piece.bytes[line.clone()].trim_ascii_start();
+        line.end - rest.len()..line.end - rest.len() + rest.trim_ascii_end().len()
+    };
+    let lines = piece.lines().into_iter().map(trimmed).zip(0..);
     lines.filter(|(line, _)| !line.is_empty()).unzip()
 }
 
 impl Grammar for Jsonl {
     fn tally(&self, piece: &Piece, needs: &Needs) -> Result<Tallies> {
-        let (notation, mut recent) = (self.notation(), Recent::default());
-        let tallies = std::cell::RefCell::new(Tallies::default());
-        for line in records(piece).0 {
-            let find = |key: &str| Ok(Some(tallies.borrow_mut().place(key)).filter(|_| needs.usage(key).is_some()));
-            let outcome = recent.walk(line, find, |place, peek, json| {
-                let mut tallies = tallies.borrow_mut();
-                match peek {
-                    Peek::String => match json.known_str()? {
-                        time if parse_time(time.as_bytes()).is_ok() => {
-                            tallies.at(place).see_token(time.as_bytes(), &notation)
-                        }
-                        text => tallies.at(place).see(&Value::Text(text.into()), &notation),
-                    },
-                    _ if peek.is_num() => tallies.at(place).see_token(json.known_number_bytes(peek)?, &notation),
-                    _ => tallies.at(place).see(&value(json, peek, 0)?, &notation),
-                }
-                Ok(())
+        let (notation, mut recent) = (self.notation(), Members::default());
+        let mut tallies = Tallies::default();
+        for (line, length) in records(piece).0.into_iter().map(|line| (&piece.bytes[line.start..], line.len())) {
+            let find = |key: &str| Ok(Some(tallies.place(key)).filter(|_| needs.usage(key).is_some()));
+            let Ok(members) = recent.of(line, length, find) else { continue };
+            let outcome: Result<_, Malformed> = members.iter().try_for_each(|member| {
+                let Some(tally) = member.place.map(|place| tallies.at(place)) else { return Ok(()) };
+                let (token, held) = (
+                    &line[member.value.clone()],
+                    (member.kind == Kind::Other).then(|| read(line, member)).transpose()?,
+                );
+                let text = match &held {
+                    None if member.kind == Kind::Number => return Ok(tally.see_token(token, &notation)),
+                    None => String::from_utf8_lossy(&token[1..token.len() - 1]),
+                    Some(Value::Text(text)) => text.as_ref().into(),
+                    Some(other) => return Ok(tally.see(other, &notation)),
+                };
+                Ok(match parse_time(text.as_bytes()) {
+                    Ok(_) => tally.see_token(text.as_bytes(), &notation),
+                    Err(_) => tally.see(&Value::Text(text), &notation),
+                })
             });
-            tallies.borrow_mut().rows += u64::from(outcome.is_ok());
+            tallies.rows += u64::from(outcome.is_ok());
         }
-        Ok(tallies.into_inner())
+        Ok(tallies)
     }
 
     fn decode(&self, piece: &Piece, typed: &Typed) -> Result<Decoded> {
@@ -136,8 +120,9 @@ impl Grammar for Jsonl {
         let mut builders = builders.collect::<Result<Vec<_>>>()?;
         let places: HashMap<_, _> =
             typed.columns.iter().zip(0..).map(|(it, place)| (it.name.as_str(), place)).collect();
-        let (mut recent, mut misfits, mut refused, mut strays) = (Recent::default(), Vec::new(), Vec::new(), false);
-        for (row, line) in lines.iter().enumerate() {
+        let (mut recent, mut misfits, mut refused, mut strays) = (Members::default(), Vec::new(), Vec::new(), false);
+        for (row, (line, length)) in lines.iter().map(|line| (&piece.bytes[line.start..], line.len())).enumerate() {
+            let mut filled = 0;
             let find = |key: &str| match places.get(key) {
                 None if typed.closed => {
                     strays = true;
@@ -145,31 +130,28 @@ impl Grammar for Jsonl {
                 }
                 place => Ok(place.copied()),
             };
-            let outcome = recent.walk(line, find, |place, peek, json| {
-                let (builder, column) = (&mut builders[place], &typed.columns[place]);
-                if builder.count() > row {
-                    return Err(Malformed(format!("the key '{}' appears twice", column.name)));
+            let outcome = recent.of(line, length, find).and_then(|members| {
+                for (member, place) in members.iter().filter_map(|member| Some((member, member.place?))) {
+                    let (builder, column, token) =
+                        (&mut builders[place], &typed.columns[place], &line[member.value.clone()]);
+                    let plain = match (member.kind, &column.data_type) {
+                        (Kind::PlainText, DataType::Utf8 | DataType::Timestamp(..)) => Some(&token[1..token.len() - 1]),
+                        (Kind::Number, kind) if column.fit > Fit::Exact || kind.is_numeric() => Some(token),
+                        _ => None,
+                    };
+                    if !plain.is_some_and(|token| builder.try_plain(token)) {
+                        refused.extend(push(builder, column, line, member)?.map(|value| (place, row, value)));
+                    }
+                    filled += 1;
                 }
-                let misfit = match (peek, &column.data_type) {
-                    (Peek::String, kind) => {
-                        let text = json.known_str()?;
-                        let quick = matches!(kind, DataType::Timestamp(..)) && builder.try_plain(text.as_bytes());
-                        (!quick && !builder.push(&Value::Text(text.into())))
-                            .then(|| Value::Text(text.to_owned().into()))
-                    }
-                    (_, kind) if peek.is_num() && (column.fit > Fit::Exact || kind.is_numeric()) => {
-                        let token = json.known_number_bytes(peek)?;
-                        let text = || String::from_utf8_lossy(token);
-                        (!builder.try_plain(token) && !builder.push_token(&text()))
-                            .then(|| Value::Text(text().into_owned().into()))
-                    }
-                    _ => Some(value(json, peek, 0)?).filter(|value| !builder.push(value)),
-                };
-                refused.extend(misfit.map(|value| (place, row, value)));
                 Ok(())
             });
-            misfits.extend(outcome.err().map(|why| Misfit::of_row(row, why.0)));
-            builders.iter_mut().filter(|builder| builder.count() == row).for_each(Builder::push_null);
+            if let Err(why) = outcome {
+                misfits.push(Misfit::of_row(row, why.0));
+            }
+            if filled < builders.len() {
+                builders.iter_mut().filter(|builder| builder.count() == row).for_each(Builder::push_null);
+            }
         }
         if strays {
             typed.abandon_guess()?;
@@ -178,7 +160,7 @@ impl Grammar for Jsonl {
             misfits.push(typed.misfit(place, row, &value, &notation)?);
         }
         let arrays = builders.into_iter().map(Builder::finish).collect::<Result<_>>()?;
-        let text_of = |row: usize| String::from_utf8_lossy(lines[row]).into_owned();
+        let text_of = |row: usize| String::from_utf8_lossy(&piece.bytes[lines[row].clone()]).into_owned();
         assemble(typed.schema.clone(), arrays, lines.len(), piece.origin_of(&numbers), misfits, text_of)
     }
 }

@@ -8,6 +8,7 @@ mod cutter;
 mod files;
 mod jsonl;
 mod lines;
+mod members;
 mod options;
 mod piece;
 mod reader;

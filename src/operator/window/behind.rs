@@ -1,9 +1,9 @@
 //! Picks out the rows of a chunk that have missed one of their aligned windows.
 
-use arrow_buffer::BooleanBufferBuilder;
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
 use super::slicing::Slicing;
-use crate::flow::{Chunk, Rows, set_rows};
+use crate::flow::{Chunk, Rows};
 use crate::keys::BLOCK;
 use crate::time::{DAWN, END, extremes};
 use crate::window::Grid;
@@ -13,7 +13,7 @@ use crate::window::Grid;
 #[derive(Default)]
 pub struct Sorted {
     /// `None` for every row.
-    pub on_time: Option<Vec<u32>>,
+    pub on_time: Option<BooleanBuffer>,
     /// Rows that some window will still take.
     pub stragglers: Vec<u32>,
     pub late: Vec<u32>,
@@ -21,7 +21,7 @@ pub struct Sorted {
 
 impl Sorted {
     pub fn all_on_time(chunk: &Chunk) -> Self {
-        Self { on_time: chunk.mask.as_ref().map(set_rows), ..Self::default() }
+        Self { on_time: chunk.mask.clone(), ..Self::default() }
     }
 }
 
@@ -74,6 +74,6 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
         None => kept.append_n(times.len(), true),
     }
     sorted.late.iter().chain(&sorted.stragglers).for_each(|&row| kept.set_bit(row as usize, false));
-    sorted.on_time = Some(set_rows(&kept.finish()));
+    sorted.on_time = Some(kept.finish());
     (slicing, sorted)
 }

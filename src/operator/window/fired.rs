@@ -156,7 +156,9 @@ fn in_order(parts: &[Fired]) -> Vec<Place<'_>> {
             Place { run, part: part as u32, first: next - run.rows }
         }));
     }
-    if places.is_sorted_by_key(|place| place.run.order) {
+    // A few stretches that are each in order are merged faster than anything is sorted.
+    if places.array_windows().filter(|[a, b]| a.run.order > b.run.order).nth(parts.len().max(4)).is_none() {
+        places.sort_by_key(|place| place.run.order);
         return places;
     }
     // Sorting numbers is several times faster than sorting by whole orders, and mostly leaves nothing to do.

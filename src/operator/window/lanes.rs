@@ -1,15 +1,49 @@
-//! Stores for disjoint sets of keys, which threads work on side by side.
+//! Stores for disjoint sets of keys or slices, which threads work on side by side.
 
 use std::collections::VecDeque;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
 
 use super::store::{Outcome, Share, Store, Work};
 use crate::error::{Error, Result};
+use crate::flow::Rows;
+use crate::keys::{BLOCK, lane_of};
+use crate::operator::turn::YIELDS;
 
 /// Each lane takes its tasks in order, but any thread may do them. So a thread that would wait for an earlier turn
 /// helps it instead, and a large window fires on all cores.
-pub struct Lanes(Vec<Lane>);
+pub struct Lanes {
+    lanes: Vec<Lane>,
+    pub dealing: Dealing,
+}
+
+/// What decides a row's lane, and how many there are.
+#[derive(Clone, Copy)]
+pub enum Dealing {
+    ByKey(usize),
+    /// For many small windows that do not overlap. Each is then wholly in one lane.
+    BySlice(usize),
+}
+
+impl Dealing {
+    pub fn lanes(self) -> usize {
+        let (Self::ByKey(lanes) | Self::BySlice(lanes)) = self;
+        lanes
+    }
+}
+
+/// Deals `rows` out among `lanes`. `find` gives each row of a block the number of its slice, among those at `starts`.
+pub fn deal_by_slice(rows: &Rows, starts: &[i64], lanes: usize, find: impl Fn(&Rows, &mut [u32])) -> Vec<Vec<u32>> {
+    let mut dealt = Vec::from_iter((0..lanes).map(|_| Vec::with_capacity(rows.len() / lanes + BLOCK)));
+    let mut numbers = [0; BLOCK];
+    for block in rows.blocks(BLOCK) {
+        find(&block, &mut numbers[..block.len()]);
+        for (row, &number) in block.iter().zip(&numbers) {
+            dealt[lane_of(starts[number as usize] as u64, lanes)].push(row as u32);
+        }
+    }
+    dealt
+}
 
 struct Lane {
     store: Mutex<Box<dyn Store>>,
@@ -19,11 +53,11 @@ struct Lane {
 struct Task {
     work: Arc<Work>,
     share: Share,
-    done: Sender<Result<Outcome>>,
+    done: Ticket,
 }
 
-/// Where each lane will leave the outcome of a chunk.
-pub type Tickets = Vec<Receiver<Result<Outcome>>>;
+/// Where a lane will leave the outcome of a chunk.
+pub type Ticket = Arc<Mutex<Option<Result<Outcome>>>>;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -33,30 +67,33 @@ impl Lane {
     /// Does the next task, if there is one.
     fn serve(&self, store: &mut Box<dyn Store>) -> bool {
         let Some(task) = lock(&self.tasks).pop_front() else { return false };
-        // Its owner has only gone if the run has failed.
-        task.done.send(store.push(&task.work, task.share)).ok();
+        let outcome = store.push(&task.work, task.share);
+        *lock(&task.done) = Some(outcome);
         true
     }
 }
 
 impl Lanes {
-    pub fn new(stores: Vec<Box<dyn Store>>) -> Self {
-        Self(stores.into_iter().map(|store| Lane { store: Mutex::new(store), tasks: Mutex::default() }).collect())
+    pub fn new(stores: Vec<Box<dyn Store>>, dealing: Dealing) -> Self {
+        Self {
+            lanes: stores.into_iter().map(|store| Lane { store: Mutex::new(store), tasks: Mutex::default() }).collect(),
+            dealing,
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.lanes.len()
     }
 
     pub fn stores(&self) -> impl Iterator<Item = MutexGuard<'_, Box<dyn Store>>> {
-        self.0.iter().map(|lane| lock(&lane.store))
+        self.lanes.iter().map(|lane| lock(&lane.store))
     }
 
     /// Queues a share of `work` for each lane. Chunks must be queued in input order.
-    pub fn queue(&self, work: &Arc<Work>, shares: Vec<Share>) -> Tickets {
-        let queued = self.0.iter().zip(shares).map(|(lane, share)| {
-            let (done, ticket) = channel();
-            lock(&lane.tasks).push_back(Task { work: work.clone(), share, done });
+    pub fn queue(&self, work: &Arc<Work>, shares: Vec<Share>) -> Vec<Ticket> {
+        let queued = self.lanes.iter().zip(shares).map(|(lane, share)| {
+            let ticket = Ticket::default();
+            lock(&lane.tasks).push_back(Task { work: work.clone(), share, done: ticket.clone() });
             ticket
         });
         queued.collect()
@@ -65,7 +102,7 @@ impl Lanes {
     /// Does every task queued so far, on `threads` threads.
     pub fn rush(&self, threads: usize) {
         let drain = |first: usize| {
-            self.0.iter().skip(first).step_by(threads).for_each(|lane| while lane.serve(&mut lock(&lane.store)) {})
+            self.lanes.iter().skip(first).step_by(threads).for_each(|lane| while lane.serve(&mut lock(&lane.store)) {})
         };
         std::thread::scope(|scope| {
             for thread in 1..threads {
@@ -77,26 +114,24 @@ impl Lanes {
 
     /// Works until every lane has done the task that `tickets` are for. Lane `favourite` is tried first, so that a
     /// thread tends to find its store still in cache.
-    pub fn finish(&self, tickets: Tickets, favourite: usize) -> Result<Vec<Outcome>> {
-        let mut outcomes: Vec<_> = tickets.iter().map(|_| None).collect();
-        loop {
-            let mut waiting = Vec::new();
-            for index in (0..self.len()).map(|step| (favourite + step) % self.len()) {
-                if outcomes[index].is_none() {
-                    outcomes[index] = tickets[index].try_recv().ok().transpose()?;
-                    waiting.extend(outcomes[index].is_none().then_some(index));
-                }
-            }
-            let Some(&first) = waiting.first() else { return Ok(outcomes.into_iter().flatten().collect()) };
-            let free = waiting.iter().find_map(|&index| Some((index, self.0[index].store.try_lock().ok()?)));
-            let (index, mut store) = match free {
-                Some(free) => free,
-                None => (first, self.0[first].store.lock().map_err(|_| Error::Abandoned)?),
-            };
-            match tickets[index].try_recv() {
-                Ok(outcome) => outcomes[index] = Some(outcome?),
-                Err(_) => _ = self.0[index].serve(&mut store),
+    pub fn finish(&self, tickets: Vec<Ticket>, favourite: usize) -> Result<Vec<Outcome>> {
+        let order = || (0..self.len()).map(|step| (favourite + step) % self.len());
+        let (is_open, mut idle) = (|&index: &usize| lock(&tickets[index]).is_none(), 0);
+        while order().any(|index| is_open(&index)) {
+            // While the lanes that it needs are busy, it does later turns' tasks in the others.
+            let served =
+                order().filter(is_open).chain(order()).find_map(|index| match self.lanes[index].store.try_lock() {
+                    Ok(mut store) => self.lanes[index].serve(&mut store).then_some(Ok(())),
+                    Err(TryLockError::WouldBlock) => None,
+                    Err(TryLockError::Poisoned(_)) => Some(Err(Error::Abandoned)),
+                });
+            idle = if served.transpose()?.is_some() { 0 } else { idle + 1 };
+            match idle {
+                0 => {}
+                1..YIELDS => std::thread::yield_now(),
+                _ => std::thread::sleep(Duration::from_micros(100)),
             }
         }
+        tickets.iter().filter_map(|ticket| lock(ticket).take()).collect()
     }
 }

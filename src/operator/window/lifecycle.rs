@@ -136,7 +136,9 @@ impl Lifecycle {
     fn take_rows(&mut self, work: &Work, share: &Share) -> Result<()> {
         let spec = self.spec.clone();
         let (chunk, punctual, mut blocks) = (&work.chunk, spec.calls_user(), share.interned(work));
-        let (marks, plain) = (chunk.marks.each(), self.judge.is_none());
+        let (marks, mut ahead, mut behind) = (chunk.marks.each(), Vec::new(), Vec::new());
+        let sortable =
+            if let (Assignment::Session(gap), true) = (&spec.assignment, self.log.in_bulk) { Some(*gap) } else { None };
         while let Some((rows, ids)) = blocks.next(&mut self.keys) {
             self.make_room_for_keys();
             ids.iter().take(AHEAD).for_each(|&key| prefetch(&self.states, key as usize));
@@ -144,27 +146,52 @@ impl Lifecycle {
                 ids.get(position + AHEAD).inspect(|&&key| prefetch(&self.states, key as usize));
                 let mark = marks.map_or(chunk.marks.start(), |marks| marks[row]);
                 let at = Arrival { key, row, time: chunk.times.get(row).copied().unwrap_or(0), mark };
-                if punctual {
-                    self.wake_all(&chunk.marks, mark)?;
-                } else if self.states[key as usize].wake <= mark {
-                    self.wake(key, mark, mark)?;
-                }
-                let taken = match &spec.assignment {
-                    Assignment::Session(gap) if plain && self.extend_session(at, *gap) => true,
-                    Assignment::Session(gap) => self.join_sessions(work, at, *gap)?,
-                    Assignment::SessionBy(_) => self.join_sessions(work, at, work.gaps[row])?,
-                    Assignment::Global => self.enter_window(work, at, Window::GLOBAL)?,
-                    Assignment::Aligned(grid) => grid.windows_of(at.time).try_fold(false, |taken, window| {
-                        self.enter_window(work, at, window).map(|took| took | taken)
-                    })?,
-                };
-                if !taken && at.time.saturating_add(spec.lateness) <= mark {
-                    self.outcome.late.push(row as u32);
-                }
-                if self.log.len() >= LOG_LENGTH {
-                    self.replay(work)?;
+                if sortable.is_none() || !self.states[key as usize].panes.are_many() {
+                    if punctual {
+                        self.wake_all(&chunk.marks, mark)?;
+                    }
+                    self.take_row(&spec, work, at)?;
+                } else if at.time > mark.saturating_add(1) {
+                    ahead.push((at.time, key, row as u32));
+                } else {
+                    behind.push(at);
                 }
             }
+        }
+        sortable.map(|gap| self.take_sorted(work, ahead, gap)).transpose()?;
+        behind.into_iter().try_for_each(|at| self.take_row(&spec, work, at))
+    }
+
+    #[inline(always)]
+    fn take_row(&mut self, spec: &Spec, work: &Work, at: Arrival) -> Result<()> {
+        if self.states[at.key as usize].wake <= at.mark {
+            self.wake(at.key, at.mark, at.mark)?;
+        }
+        let taken = match &spec.assignment {
+            Assignment::Session(gap) if self.judge.is_none() && self.extend_session(at, *gap) => true,
+            Assignment::Session(gap) => self.join_sessions(work, at, *gap)?,
+            Assignment::SessionBy(_) => self.join_sessions(work, at, work.gaps[at.row])?,
+            Assignment::Global => self.enter_window(work, at, Window::GLOBAL)?,
+            Assignment::Aligned(grid) => grid
+                .windows_of(at.time)
+                .try_fold(false, |taken, window| self.enter_window(work, at, window).map(|took| took | taken))?,
+        };
+        if !taken && at.time.saturating_add(spec.lateness) <= at.mark {
+            self.outcome.late.push(at.row as u32);
+        }
+        if self.log.len() >= LOG_LENGTH { self.replay(work) } else { Ok(()) }
+    }
+
+    /// Takes `rows`, each a time, key and number, of keys with many open sessions. All were ahead of the watermark, so
+    /// none touches a session that fired before it arrived, and their order is free. Sorted, a run of them is one search.
+    fn take_sorted(&mut self, work: &Work, mut rows: Vec<(i64, KeyId, u32)>, gap: i64) -> Result<()> {
+        rows.sort_unstable_by_key(|&(time, key, _)| (i128::from(key) << 64) + i128::from(time));
+        for run in rows.chunk_by(|a, b| a.1 == b.1 && b.0 <= a.0.saturating_add(gap)) {
+            let ((time, key, row), last) = (run[0], run[run.len() - 1].0);
+            let at = Arrival { key, row: row as usize, time, mark: work.chunk.marks.start() };
+            self.join_sessions(work, at, last.saturating_sub(time).saturating_add(gap))?;
+            let slot = self.log.slots[self.log.slots.len() - 1];
+            run[1..].iter().for_each(|&(_, _, row)| self.log.add(row as usize, slot));
         }
         Ok(())
     }
@@ -504,6 +531,10 @@ impl Store for Lifecycle {
     fn resume(&mut self, state: &State, watermark: i64) -> Result<()> {
         self.watermark = watermark;
         self.contents.load_rest(state)
+    }
+
+    fn next_timer(&self) -> i64 {
+        self.by_watermark.earliest()
     }
 
     fn open_windows(&self, visit: &mut dyn FnMut(&KeyList, KeyId, &[Window])) {

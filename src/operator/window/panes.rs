@@ -36,6 +36,11 @@ impl Panes {
     }
 
     #[inline]
+    pub fn are_many(&self) -> bool {
+        matches!(self, Self::Many(_))
+    }
+
+    #[inline]
     pub fn is_single(&self) -> bool {
         matches!(self, Self::Few(1, _))
     }

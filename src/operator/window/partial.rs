@@ -1,11 +1,13 @@
 //! Aggregates a chunk by key and slice, on any thread.
 
+use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use super::spec::Spec;
 use super::store::{Share, Work};
 use crate::aggregate::{Accumulators, Aggregate, Slot};
 use crate::error::Result;
+use crate::flow::set_rows;
 use crate::keys::{BLOCK, KeyId, KeyList, KeyTable};
 
 /// A grid with a slot for each key and slice of a chunk. A row finds its slot by arithmetic, and the store has only
@@ -18,11 +20,20 @@ pub struct Partial {
 }
 
 impl Partial {
-    /// `None` if the grid would have more slots than the rows can pay for.
-    pub fn new(spec: &Spec, work: &Work, share: &Share) -> Result<Option<Self>> {
-        let (slices, most) = (work.slicing.slices.len(), 2 * share.rows(&work.chunk).len());
+    /// The rows in `mask`, or all. `None` if the grid would have more slots than they can pay for.
+    pub fn new(spec: &Spec, work: &Work, mask: Option<&BooleanBuffer>) -> Result<Option<Self>> {
+        let count = mask.map_or(work.chunk.len(), BooleanBuffer::count_set_bits);
+        // Rows are read much faster in a run, so unless most are left out, those go to a slice that is never read.
+        let diverting =
+            mask.filter(|_| 3 * count > work.chunk.len() && spec.aggregates.iter().all(Aggregate::is_compact));
+        let share = Share { rows: mask.filter(|_| diverting.is_none()).map(set_rows), ..Share::default() };
+        let (slices, most) = (work.slicing.slices.len() + usize::from(diverting.is_some()), 2 * count);
+        let words = diverting.map(|mask| Vec::from_iter(mask.bit_chunks().iter_padded()));
         let mut accumulators: Vec<_> = spec.aggregates.iter().map(Aggregate::create).collect();
         let (mut table, mut filled, mut slots) = (KeyTable::roomy(&spec.codec), Vec::new(), [0; BLOCK]);
+        let shown =
+            |all: &[Box<dyn Accumulators>]| all.iter().zip(&work.inputs).find_map(|(it, input)| it.filled(input));
+        let marks_slots = shown(&accumulators).is_none();
         let mut blocks = share.interned(work);
         while let Some((rows, ids)) = blocks.next(&mut table) {
             let (size, slots) = (table.capacity() * slices, &mut slots[..ids.len()]);
@@ -30,13 +41,15 @@ impl Partial {
                 return Ok(None);
             }
             work.slicing.find(&work.chunk.times, &rows, slots);
-            filled.resize(size.next_power_of_two(), false);
+            words.iter().for_each(|words| divert(&words[rows.get(0) / 64..], slices as Slot - 1, slots));
+            filled.resize(if marks_slots { size.next_power_of_two() } else { 0 }, false);
             place(ids, slices as Slot, slots, &mut filled);
             for (accumulators, input) in accumulators.iter_mut().zip(&work.inputs) {
                 accumulators.grow(size);
                 accumulators.add(input, rows.clone(), slots)?;
             }
         }
+        let mut filled = shown(&accumulators).unwrap_or(filled);
         filled.truncate(table.capacity() * slices);
         Ok(Some(Self { keys: table.into_keys(), accumulators, slices, filled }))
     }
@@ -54,7 +67,19 @@ impl Partial {
     }
 }
 
-/// Turns each row's slice number into its slot, and marks that in `filled`, whose length is a power of two.
+/// Gives the slice number `aside` to each row whose bit in `kept` is clear.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn divert(kept: &[u64], aside: Slot, numbers: &mut [Slot]) {
+    for (numbers, kept) in numbers.chunks_mut(32).zip(kept.iter().flat_map(|word| [*word as u32, (word >> 32) as u32]))
+    {
+        numbers
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(number, bit)| *number = if kept >> bit & 1 == 1 { *number } else { aside });
+    }
+}
+
+/// Turns each row's slice number into its slot, and marks that in `filled`, whose length is a power of two or 0.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 fn place(ids: &[KeyId], slices: Slot, slots: &mut [Slot], filled: &mut [bool]) {
     slots.iter_mut().zip(ids).for_each(|(slot, id)| *slot += id * slices);

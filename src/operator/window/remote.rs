@@ -8,6 +8,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
 
 use super::fired::Fired;
+use super::lanes::Dealing;
 use super::saved::Saved;
 use super::stage::WindowStage;
 use super::store::Store;
@@ -46,7 +47,7 @@ impl Sender {
             Some(store) => {
                 let mut work = stage.read(chunk, turn.now)?;
                 work.number(first);
-                let (mut shares, late) = stage.share(&mut work, 1)?;
+                let (mut shares, late) = stage.share(&mut work, Dealing::ByKey(1))?;
                 turn.report_late(&whole, &late, stage.spec.base().nanos_per_tick())?;
                 let stragglers = std::mem::take(&mut shares[0].stragglers);
                 work.chunk.marks = Marks::default();
@@ -106,7 +107,7 @@ impl Receiver {
             let mut work = stage.read(Chunk { marks: chunk.marks.within(marks), ..chunk }, turn.now)?;
             work.number(self.arrived);
             self.arrived += work.chunk.len() as u64;
-            let (mut shares, mut late) = stage.share(&mut work, 1)?;
+            let (mut shares, mut late) = stage.share(&mut work, Dealing::ByKey(1))?;
             let mut outcome = self.store.push(&work, shares.remove(0))?;
             late.append(&mut outcome.late);
             late.sort();

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::behind::{Sorted, sort_rows};
 use super::fired::assemble;
-use super::lanes::Lanes;
+use super::lanes::{Dealing, Lanes, deal_by_slice};
 use super::lifecycle::Lifecycle;
 use super::partial::Partial;
 use super::saved::Saved;
@@ -13,10 +13,10 @@ use super::slicing::Slicing;
 use super::spec::{Assignment, Spec};
 use super::store::{Share, Store, Work};
 use crate::error::Result;
-use crate::flow::{Chunk, Rows, State, batch_of};
+use crate::flow::{Chunk, Rows, State, batch_of, set_rows};
 use crate::keys::{KeyList, KeyTable, Keys};
 use crate::operator::{Outlook, Stage, Turn, Turnstile};
-use crate::time::{DAWN, END};
+use crate::time::{DAWN, END, extremes};
 
 /// Smaller chunks are not worth a second thread, or aggregating before they are stored.
 const LARGE: usize = 8 * 1024;
@@ -52,38 +52,53 @@ impl WindowStage {
         })
     }
 
-    /// Few keys are best aggregated a chunk at a time, and many best dealt out among the threads.
-    fn lanes_for(&self, keys: &Keys, rows: usize, threads: usize) -> usize {
+    /// Few keys are best aggregated a chunk at a time, and many best dealt out among the threads. So are windows
+    /// that are too many for that.
+    fn dealing_for(&self, work: &Work, threads: usize) -> Dealing {
+        let (rows, times) = (work.chunk.len(), &work.chunk.times);
         if rows < LARGE || threads == 1 || self.spec.calls_user() {
-            return 1;
+            return Dealing::ByKey(1);
         }
         let mut sample = KeyTable::new(&self.spec.codec);
-        sample.intern(keys, &Rows::Range(0..rows.min(4 * LARGE)));
-        let enough = if self.spec.shared_grid().is_some() { LARGE / 2 } else { threads };
-        match sample.capacity() {
+        sample.intern(&work.keys, &Rows::Range(0..rows.min(4 * LARGE)));
+        let slices = |grid| {
+            let (oldest, newest) = extremes(times);
+            Slicing::new(grid, times, oldest, newest).slices.len()
+        };
+        match (sample.capacity(), self.spec.shared_grid()) {
             // So many outgrow the cache, and more of a small lane's state stays in it.
-            keys if keys >= 3 * LARGE => 4 * threads,
-            keys if keys >= enough => threads,
-            _ => 1,
+            (keys, _) if keys >= 3 * LARGE => Dealing::ByKey(4 * threads),
+            (keys, grid) if keys >= grid.map_or(threads, |_| LARGE / 2) => Dealing::ByKey(threads),
+            (keys, Some(grid)) if !grid.overlaps() && keys * slices(grid) > 2 * rows => Dealing::BySlice(threads),
+            _ => Dealing::ByKey(1),
         }
     }
 
-    fn lay_out(&self, count: usize, watermark: i64) -> Result<&Lanes> {
+    fn lay_out(&self, dealing: Dealing, watermark: i64) -> Result<&Lanes> {
         if let Some(lanes) = self.lanes.get() {
             return Ok(lanes);
         }
-        let mut stores = (0..count).map(|_| self.store()).collect::<Result<Vec<_>>>()?;
+        let mut stores = (0..dealing.lanes()).map(|_| self.store()).collect::<Result<Vec<_>>>()?;
         if let Some(state) = self.saved.get() {
             stores.iter_mut().try_for_each(|store| store.resume(state, watermark))?;
             for name in [Saved::SLICES, Saved::PANES] {
                 for table in state.table(name) {
                     let saved = Saved::read(table, &self.spec)?;
-                    let dealt = saved.keys.deal(&Rows::Range(0..table.num_rows()), count);
-                    stores.iter_mut().zip(dealt).try_for_each(|(store, (rows, _))| store.load(name, &saved, &rows))?;
+                    let starts = || Vec::from_iter((0..table.num_rows() as u32).map(|row| saved.window(row).start));
+                    let rows = Rows::Range(0..table.num_rows());
+                    let dealt = match dealing {
+                        Dealing::ByKey(lanes) => {
+                            saved.keys.deal(&rows, lanes).into_iter().map(|(rows, _)| rows).collect()
+                        }
+                        Dealing::BySlice(lanes) => {
+                            deal_by_slice(&rows, &starts(), lanes, |rows, numbers| rows.fill(numbers, |row| row as u32))
+                        }
+                    };
+                    stores.iter_mut().zip(dealt).try_for_each(|(store, rows)| store.load(name, &saved, &rows))?;
                 }
             }
         }
-        Ok(self.lanes.get_or_init(|| Lanes::new(stores)))
+        Ok(self.lanes.get_or_init(|| Lanes::new(stores, dealing)))
     }
 
     pub(super) fn keys(&self, chunk: &Chunk) -> Result<Keys> {
@@ -104,29 +119,47 @@ impl WindowStage {
     }
 
     /// Each lane's share of `work`, and the rows that are plainly late.
-    pub(super) fn share(&self, work: &mut Work, lanes: usize) -> Result<(Vec<Share>, Vec<u32>)> {
+    pub(super) fn share(&self, work: &mut Work, dealing: Dealing) -> Result<(Vec<Share>, Vec<u32>)> {
         let grid = self.spec.shared_grid().filter(|_| !work.chunk.is_empty());
         let sorted;
         (work.slicing, sorted) = match grid {
             Some(grid) => sort_rows(&work.chunk, grid, self.spec.lateness),
             None => (Slicing::default(), Sorted::all_on_time(&work.chunk)),
         };
-        let mut whole = Share { rows: sorted.on_time, stragglers: sorted.stragglers, ..Share::default() };
-        if lanes == 1 {
-            if grid.is_some() && work.chunk.len() >= LARGE {
-                whole.partial = Partial::new(&self.spec, work, &whole)?;
-            }
-            return Ok((vec![whole], sorted.late));
+        let (mask, stragglers) = (sorted.on_time.as_ref(), sorted.stragglers);
+        if dealing.lanes() == 1 {
+            let large = grid.filter(|_| work.chunk.len() >= LARGE);
+            let partial = large.map(|_| Partial::new(&self.spec, work, mask)).transpose()?.flatten();
+            let rows = mask.filter(|_| partial.is_none()).map(set_rows);
+            return Ok((vec![Share { rows, codes: None, partial, stragglers }], sorted.late));
         }
-        let stragglers = work.keys.deal(&Rows::Picked(&whole.stragglers), lanes);
-        let dealt = work.keys.deal(&whole.rows(&work.chunk), lanes).into_iter().zip(stragglers);
-        let shares = dealt.map(|((rows, codes), (stragglers, _))| Share {
-            rows: Some(rows),
-            codes: Some(codes),
-            partial: None,
-            stragglers,
+        let picked = mask.map(set_rows);
+        let rows =
+            [picked.as_deref().map_or(Rows::Range(0..work.chunk.len()), Rows::Picked), Rows::Picked(&stragglers)];
+        let starts = Vec::from_iter(work.slicing.slices.iter().map(|slice| slice.start));
+        let [dealt, stragglers]: [Vec<_>; 2] = rows.map(|rows| match dealing {
+            Dealing::ByKey(lanes) => {
+                work.keys.deal(&rows, lanes).into_iter().map(|(rows, codes)| (rows, Some(codes))).collect()
+            }
+            Dealing::BySlice(lanes) => {
+                let find = |rows: &Rows, numbers: &mut [u32]| work.slicing.find(&work.chunk.times, rows, numbers);
+                deal_by_slice(&rows, &starts, lanes, find).into_iter().map(|rows| (rows, None)).collect()
+            }
         });
-        Ok((shares.collect(), sorted.late))
+        let share = |((rows, codes), (stragglers, _))| Share { rows: Some(rows), codes, partial: None, stragglers };
+        Ok((dealt.into_iter().zip(stragglers).map(share).collect(), sorted.late))
+    }
+
+    /// A watermark short of which nothing fires, if all rows to come are ahead of the present one.
+    pub fn next_firing(&self, watermark: i64) -> Option<i64> {
+        match &self.spec.assignment {
+            _ if self.spec.trigger.is_some() => None,
+            Assignment::Aligned(grid) => Some(grid.first_window(watermark.saturating_add(1)).last_tick()),
+            Assignment::Session(gap) => {
+                self.lanes.get()?.stores().map(|store| store.next_timer().min(watermark.saturating_add(*gap))).min()
+            }
+            Assignment::SessionBy(_) | Assignment::Global => None,
+        }
     }
 }
 
@@ -137,8 +170,11 @@ impl Stage for WindowStage {
         let lanes = self.entry.pass(turn, |(arrived, watermark), turn| {
             if self.lanes.get().is_none() {
                 let first = works.iter().find(|work| !work.chunk.is_empty());
-                let count = first.map(|work| self.lanes_for(&work.keys, work.chunk.len(), turn.threads));
-                count.or(self.saved.get().map(|_| 1)).map(|count| self.lay_out(count, *watermark)).transpose()?;
+                let dealing = first.map(|work| self.dealing_for(work, turn.threads));
+                dealing
+                    .or(self.saved.get().map(|_| Dealing::ByKey(1)))
+                    .map(|dealing| self.lay_out(dealing, *watermark))
+                    .transpose()?;
             }
             for work in &mut works {
                 work.number(*arrived);
@@ -149,8 +185,9 @@ impl Stage for WindowStage {
         let Some(lanes) = lanes else {
             return self.queueing.pass(turn, |(), _| Ok(works.into_iter().map(|work| work.chunk).collect()));
         };
-        let shared =
-            works.into_iter().map(|mut work| self.share(&mut work, lanes.len()).map(|shares| (Arc::new(work), shares)));
+        let shared = works
+            .into_iter()
+            .map(|mut work| self.share(&mut work, lanes.dealing).map(|shares| (Arc::new(work), shares)));
         let shared = shared.collect::<Result<Vec<_>>>()?;
         let queue = |(work, (shares, late))| (lanes.queue(&work, shares), work, late);
         let queued: Vec<_> = self.queueing.pass(turn, |(), _| Ok(shared.into_iter().map(queue).collect()))?;
@@ -201,7 +238,11 @@ impl Stage for WindowStage {
     fn outlook(&self, list: bool) -> Result<Option<Outlook>> {
         let (mut outlook, mut keys, mut windows) = (Outlook::default(), Vec::new(), Vec::new());
         let (mut listed, watermark) = (KeyList::default(), self.entry.peek().1);
-        let lanes = if self.saved.get().is_some() { Some(self.lay_out(1, watermark)?) } else { self.lanes.get() };
+        let lanes = if self.saved.get().is_some() {
+            Some(self.lay_out(Dealing::ByKey(1), watermark)?)
+        } else {
+            self.lanes.get()
+        };
         for store in lanes.into_iter().flat_map(Lanes::stores) {
             store.open_windows(&mut |table, key, open| {
                 outlook.open_windows += open.len();

@@ -1,5 +1,7 @@
 //! What the window stage asks of a store.
 
+use arrow_buffer::Buffer;
+
 use super::fired::Fired;
 use super::partial::Partial;
 use super::saved::Saved;
@@ -7,7 +9,8 @@ use super::slicing::Slicing;
 use crate::aggregate::Input;
 use crate::error::Result;
 use crate::flow::{Chunk, Rows, State};
-use crate::keys::{BLOCK, KeyId, KeyList, KeyTable, Keys};
+use crate::keys::{BLOCK, KeyId, KeyList, KeyTable, Keys, Upcoming};
+use crate::time::END;
 use crate::window::Window;
 
 /// The open windows of one lane of keys.
@@ -23,6 +26,11 @@ pub trait Store: Send {
 
     /// Takes up all else. Windows up to `watermark` have fired.
     fn resume(&mut self, state: &State, watermark: i64) -> Result<()>;
+
+    /// No timer that it has now is due before the watermark reaches this.
+    fn next_timer(&self) -> i64 {
+        END
+    }
 
     /// Visits each key's windows that hold rows and have yet to close.
     fn open_windows(&self, visit: &mut dyn FnMut(&KeyList, KeyId, &[Window]));
@@ -67,26 +75,51 @@ impl Share {
 
     /// Walks the rows a block at a time, giving each block's key ids.
     pub fn interned<'a>(&'a self, work: &'a Work) -> Interned<'a, impl Iterator<Item = Rows<'a>>> {
-        let blocks = self.rows(&work.chunk).into_blocks(BLOCK);
-        Interned { keys: &work.keys, blocks, codes: self.codes.as_deref(), known: Vec::new(), ids: [0; BLOCK] }
+        let rows = self.rows(&work.chunk);
+        let (ids, mut columns) = (vec![0; rows.len().min(BLOCK)], Vec::<(Buffer, usize)>::new());
+        for array in work.inputs.iter().filter(|_| rows.len() > BLOCK).filter_map(|input| input.arguments.first()) {
+            let Some(width) = array.data_type().primitive_width() else { continue };
+            let values = array.to_data().buffers()[0].clone();
+            if columns.iter().all(|(known, _)| !known.ptr_eq(&values)) {
+                columns.push((values, width));
+            }
+        }
+        Interned {
+            work,
+            columns,
+            blocks: rows.into_blocks(BLOCK),
+            codes: self.codes.as_deref(),
+            known: Vec::new(),
+            ids,
+        }
     }
 }
 
 pub struct Interned<'a, I> {
-    keys: &'a Keys,
+    work: &'a Work,
+    /// The aggregates' arguments, each with its width.
+    columns: Vec<(Buffer, usize)>,
     blocks: I,
     codes: Option<&'a [u64]>,
     known: Vec<KeyId>,
-    ids: [KeyId; BLOCK],
+    ids: Vec<KeyId>,
 }
 
 impl<'a, I: Iterator<Item = Rows<'a>>> Interned<'a, I> {
     pub fn next(&mut self, table: &mut KeyTable) -> Option<(Rows<'a>, &[KeyId])> {
         let block = self.blocks.next()?;
-        let ids = &mut self.ids[..block.len()];
+        let (keys, ids, mut upcoming) = (&self.work.keys, &mut self.ids[..block.len()], Upcoming::default());
+        let next = block.get(block.len() - 1) + 1..block.get(block.len() - 1) + 1 + BLOCK;
+        if self.codes.is_none() && next.end <= self.work.chunk.len() {
+            keys.announce(next.clone(), &mut upcoming);
+            self.columns
+                .iter()
+                .for_each(|(values, width)| upcoming.add(values.get(next.start * width..next.end * width)));
+            upcoming.add(self.work.chunk.times.get(next));
+        }
         match self.codes.as_mut().and_then(|codes| codes.split_off(..block.len())) {
-            Some(codes) => table.intern_coded(self.keys, &block, codes, ids),
-            None => table.intern_block(self.keys, &block, &mut self.known, ids),
+            Some(codes) => table.intern_coded(keys, &block, codes, &upcoming, ids),
+            None => table.intern_block(keys, &block, &mut self.known, &upcoming, ids),
         }
         Some((block, ids))
     }

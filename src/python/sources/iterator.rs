@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyIterator};
+use pyo3::types::{PyDict, PyIterator, PyString};
 
 use super::Feed;
 use super::arrow::{self, Batches, is_arrow, nullable, package, retyped};
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Origin, State};
-use crate::io::{Decoded, Extent, Poll, Reader, Request, Source, lost_since_checkpoint};
+use crate::io::{Decoded, Extent, Poll, Quiet, Reader, Request, Source, lost_since_checkpoint};
 use crate::python::anchors::{Anchors, Lent};
-use crate::python::values::{Typing, snapshot};
+use crate::python::values::{Peek, Typing, cell, snapshot};
 
 const NAME: &str = "the iterator";
 const USED_UP: &str =
@@ -84,6 +84,7 @@ impl Source for Iterable {
             feed,
             schema,
             gather,
+            quiet: None,
             morsel_rows,
             ready: VecDeque::new(),
             gave_rows: self.gave_rows.clone(),
@@ -103,6 +104,8 @@ struct IterableReader {
     feed: Feed,
     schema: Option<SchemaRef>,
     gather: usize,
+    /// Rows that may be gathered beyond that.
+    quiet: Option<Quiet>,
     morsel_rows: usize,
     ready: VecDeque<Decoded>,
     gave_rows: Arc<AtomicBool>,
@@ -117,7 +120,9 @@ impl IterableReader {
                 Some(batch) => (vec![self.feed.batch(batch?)?], false),
                 None => (Vec::new(), true),
             },
-            Items::Python(iterator) => Python::attach(|py| gather(iterator.bind(py), self.gather, &mut self.feed))?,
+            Items::Python(iterator) => {
+                Python::attach(|py| gather(iterator.bind(py), self.gather, self.quiet.as_ref(), &mut self.feed))?
+            }
         };
         self.ready.extend(pieces);
         if self.feed.done() > 0 {
@@ -132,10 +137,21 @@ impl IterableReader {
     }
 }
 
-/// Takes up to `limit` rows, stopping after an Arrow object. Also says whether the iterator has ended.
-fn gather(iterator: &Bound<PyIterator>, limit: usize, feed: &mut Feed) -> Result<(Vec<Decoded>, bool)> {
-    let mut rows = Vec::new();
-    for item in iterator.clone().take(limit) {
+/// Takes `least` rows, and more while they are `quiet`, stopping after an Arrow object. Also says whether the iterator
+/// has ended.
+fn gather(
+    iterator: &Bound<PyIterator>,
+    least: usize,
+    quiet: Option<&Quiet>,
+    feed: &mut Feed,
+) -> Result<(Vec<Decoded>, bool)> {
+    let (py, mut rows) = (iterator.py(), Vec::new());
+    let (quiet, peek) = (quiet.map(|quiet| (quiet, PyString::intern(py, &quiet.column))), Peek::new(py)?);
+    let is_quiet = |row: &Bound<PyAny>| {
+        let (quiet, column) = quiet.as_ref()?;
+        Some(quiet.has(&cell(&row.cast::<PyDict>().ok()?.get_item(column).ok()??, peek).ok()?))
+    };
+    for item in iterator.clone() {
         let item = item?;
         if !item.is_instance_of::<PyDict>() && is_arrow(&item)? {
             let mut pieces = feed.items(&rows)?;
@@ -143,8 +159,11 @@ fn gather(iterator: &Bound<PyIterator>, limit: usize, feed: &mut Feed) -> Result
             return Ok((pieces, false));
         }
         rows.push(snapshot(item)?);
+        if rows.len() >= BATCH_ROWS || rows.len() >= least && is_quiet(&rows[rows.len() - 1]) != Some(true) {
+            return Ok((feed.items(&rows)?, false));
+        }
     }
-    Ok((feed.items(&rows)?, rows.len() < limit))
+    Ok((feed.items(&rows)?, true))
 }
 
 impl Reader for IterableReader {
@@ -166,6 +185,10 @@ impl Reader for IterableReader {
             piece.batch = piece.batch.slice(0, self.morsel_rows);
         }
         Ok(Poll::Ready(Box::new(move || Ok(piece))))
+    }
+
+    fn may_gather(&mut self, rows: Option<Quiet>) {
+        self.quiet = rows;
     }
 
     fn notice(&self) -> Option<String> {

@@ -1,5 +1,6 @@
 //! One Python object as a cell.
 
+use arrow_schema::TimeUnit;
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -13,23 +14,32 @@ use super::moments::{Peek, instant};
 use super::rows::members;
 use crate::io::cell::Value;
 
-#[inline(always)]
 pub fn cell<'a>(object: &'a Bound<PyAny>, peek: Option<Peek>) -> PyResult<Value<'a>> {
-    if let Ok(text) = object.cast_exact::<PyString>()
+    with_cell(object, peek, |value| value)
+}
+
+/// Hands the cell to `take`. Inlined for each of the usual types, that is far faster than moving it in a result.
+#[inline(always)]
+pub fn with_cell<'a, R>(
+    object: &'a Bound<PyAny>,
+    peek: Option<Peek>,
+    take: impl FnOnce(Value<'a>) -> R,
+) -> PyResult<R> {
+    Ok(if let Some((false, seconds, nanos)) = peek.and_then(|peek| peek.fields(object)) {
+        take(Value::Instant { seconds, nanos, unit: TimeUnit::Microsecond, zone: None })
+    } else if let Ok(text) = object.cast_exact::<PyString>()
         && let Ok(text) = text.to_str()
     {
-        Ok(Value::Text(text.into()))
+        take(Value::Text(text.into()))
     } else if let Ok(float) = object.cast_exact::<PyFloat>() {
-        Ok(Value::Float(float.value()))
+        take(Value::Float(float.value()))
     } else if object.is_exact_instance_of::<PyInt>()
         && let Ok(whole) = object.extract()
     {
-        Ok(Value::Int(whole))
-    } else if let Some(instant) = peek.map_or(Ok(None), |peek| peek.read(object))? {
-        Ok(instant)
+        take(Value::Int(whole))
     } else {
-        owned(object, 0)
-    }
+        take(peek.map_or(Ok(None), |peek| peek.read(object))?.map_or_else(|| owned(object, 0), Ok)?)
+    })
 }
 
 fn owned(object: &Bound<PyAny>, depth: usize) -> PyResult<Value<'static>> {

@@ -6,7 +6,8 @@ mod moments;
 mod objects;
 mod rows;
 
+pub use cells::cell;
 pub use declared::declared;
-pub use moments::instant;
+pub use moments::{Peek, instant};
 pub use objects::{datetime, part_name, to_rows, to_values, tzinfo};
 pub use rows::{RowReader, Typing, is_column, members, read_column, snapshot};

@@ -52,8 +52,8 @@ impl Peek {
     }
 
     /// Whether it has a zone, and its local seconds and nanoseconds. The stable ABI offers only seven attribute look-ups.
-    #[inline]
-    fn fields(self, object: &Bound<PyAny>) -> Option<(bool, i64, u32)> {
+    #[inline(always)]
+    pub fn fields(self, object: &Bound<PyAny>) -> Option<(bool, i64, u32)> {
         if object.get_type_ptr() != self.datetime {
             return None;
         }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
 
-use super::cells::cell;
+use super::cells::{cell, with_cell};
 use super::moments::Peek;
 use crate::bail;
 use crate::error::Result;
@@ -157,8 +157,17 @@ impl RowReader {
         let mut recent: Vec<Option<(Bound<PyAny>, usize)>> = vec![None; builders.len()];
         for (index, row) in rows.iter().enumerate() {
             let mut filled = 0;
-            let record = self.record(row)?.map_err(|reason| misfits.push(Misfit::of_row(index, reason)));
-            for (position, (key, object)) in record.iter().flat_map(|record| record.iter()).enumerate() {
+            let made;
+            let record = if let Ok(dict) = row.cast_exact::<PyDict>() {
+                dict
+            } else {
+                made = self
+                    .record(row)?
+                    .map_err(|reason| misfits.push(Misfit::of_row(index, reason)))
+                    .unwrap_or_else(|()| PyDict::new(row.py()));
+                &made
+            };
+            for (position, (key, object)) in record.iter().enumerate() {
                 let place = match recent.get(position) {
                     Some(Some((known, place))) if known.is(&key) => *place,
                     _ => {
@@ -170,10 +179,15 @@ impl RowReader {
                         place
                     }
                 };
-                let value = cell(&object, peek)?;
                 filled += 1;
-                if !builders[place].push(&value) && self.uses(&self.columns[place].name) {
-                    misfits.push(self.columns[place].misfit(index, &value, &self.notation));
+                let fits = with_cell(
+                    &object,
+                    peek,
+                    #[inline(always)]
+                    |value| builders[place].push(&value),
+                )?;
+                if !fits && self.uses(&self.columns[place].name) {
+                    misfits.push(self.columns[place].misfit(index, &cell(&object, peek)?, &self.notation));
                 }
             }
             if filled < builders.len() {
