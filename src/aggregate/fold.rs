@@ -143,7 +143,8 @@ impl<F: Fold> Accumulators for Folded<F> {
     }
 
     fn filled(&self, input: &Input) -> Option<Vec<bool>> {
-        F::HAS_ROWS.filter(|_| skipped(input).is_none()).map(|has_rows| self.states.iter().map(has_rows).collect())
+        let has_rows = |state| F::HAS_ROWS.is_some_and(|has_rows| has_rows(state));
+        (F::HAS_ROWS.is_some() && skipped(input).is_none()).then(|| self.states.iter().map(has_rows).collect())
     }
 
     fn clear(&mut self, slots: &[Slot]) {

@@ -82,6 +82,7 @@ impl Default for FloatTotal {
 }
 
 impl FloatTotal {
+    #[inline]
     fn has_rows(&self) -> bool {
         self.0.to_bits() != Self::default().0.to_bits()
     }

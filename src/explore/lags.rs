@@ -86,9 +86,9 @@ impl Step for Measure {
     }
 
     fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
-        let (mut stages, _, base) = timed(&inputs[0], Some(Span::ZERO))?;
+        let (mut stages, input) = timed(&inputs[0], Some(Span::ZERO))?;
         let schema = Arc::new(Schema::new(vec![Field::new("lag", DataType::UInt64, false)]));
-        let (shape, tick) = (Shape::untimed(schema.clone(), false), base.nanos_per_tick() as u64);
+        let (shape, tick) = (Shape::untimed(schema.clone(), false), input.time_base()?.nanos_per_tick() as u64);
         let micros = move |ticks: u64| if tick < 1_000 { ticks.div_ceil(1_000 / tick) } else { ticks * (tick / 1_000) };
         stages.push(stateless(move |chunk, _| {
             let lag = |(row, &time): (usize, &i64)| micros(chunk.marks.at(row).max(time).abs_diff(time));

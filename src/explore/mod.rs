@@ -14,7 +14,7 @@ use crate::flow::{Needs, Shape};
 use crate::io::Extent;
 use crate::operator::Stage;
 use crate::plan::{EventTime, Node, Plan, Step};
-use crate::time::{Span, TimeBase};
+use crate::time::Span;
 
 fn check_bounded(plan: &Plan, call: &str) -> Result<()> {
     for (plan, _) in plan.nodes() {
@@ -27,18 +27,17 @@ fn check_bounded(plan: &Plan, call: &str) -> Result<()> {
     Ok(())
 }
 
-/// The stages that give `input` an event time with `delay`, if it has none, and its shape and time base after them.
-fn timed(input: &Shape, delay: Option<Span>) -> Result<(Vec<Box<dyn Stage>>, Shape, TimeBase)> {
-    if let Some(timing) = &input.timing {
-        return Ok((Vec::new(), input.clone(), timing.base.clone()));
+/// The stages that give `input` an event time with `delay`, if it has none, and its shape after them.
+fn timed(input: &Shape, delay: Option<Span>) -> Result<(Vec<Box<dyn Stage>>, Shape)> {
+    if input.timing.is_some() {
+        return Ok((Vec::new(), input.clone()));
     }
     let [column] = EventTime::candidates(&input.schema)[..] else {
         bail!(Plan, "it is not clear which column holds the time; call with_event_time(column) first");
     };
     let step = EventTime { delay, strict: true, ..EventTime::of(column) };
     let bound = step.bind(std::slice::from_ref(input), &Needs::everything())?;
-    let (_, shape, base) = timed(&bound.shape, delay)?;
-    Ok((bound.stages, shape, base))
+    Ok((bound.stages, bound.shape))
 }
 
 /// Whether `plan` may lack an event time, so that [`timed`] needs its columns to find one.

@@ -110,7 +110,8 @@ impl Step for Number {
     }
 
     fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
-        let (mut stages, input, base) = timed(&inputs[0], None)?;
+        let (mut stages, input) = timed(&inputs[0], None)?;
+        let base = input.time_base()?.clone();
         let time = |name| Field::new(name, base.data_type(), true);
         let added = [Field::new(Trace::ARRIVAL, DataType::Int64, true), time(Trace::TIME), time(Trace::WATERMARK)];
         let fields: Vec<_> = input.schema.fields().iter().cloned().chain(added.map(Arc::new)).collect();

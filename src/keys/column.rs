@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use multiversion::multiversion;
 
 use super::list::prefetch_bytes;
-use super::{BLOCK, Upcoming, lane_of, prefetch};
+use super::{BLOCK, Hand, Upcoming, deal, prefetch};
 use crate::flow::Rows;
 
 /// The longest text that is its own code. The top byte holds its length.
@@ -117,19 +117,8 @@ impl Keys {
     }
 
     /// Deals `rows` out among `lanes` so that a key always goes to the same one. Also gives the rows' codes.
-    pub fn deal(&self, rows: &Rows, lanes: usize) -> Vec<(Vec<u32>, Vec<u64>)> {
-        let room = rows.len() / lanes + BLOCK;
-        let mut dealt: Vec<_> = (0..lanes).map(|_| (Vec::with_capacity(room), Vec::with_capacity(room))).collect();
-        let mut codes = [0; BLOCK];
-        for block in rows.blocks(BLOCK) {
-            self.codes(&block, &mut codes[..block.len()]);
-            for (row, &code) in block.iter().zip(&codes) {
-                let (rows, codes) = &mut dealt[lane_of(code, lanes)];
-                rows.push(row as u32);
-                codes.push(code);
-            }
-        }
-        dealt
+    pub fn deal(&self, rows: &Rows, lanes: usize) -> Vec<Hand> {
+        deal(rows, lanes, |block, codes| self.codes(block, codes))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod codec;
 mod column;
+mod deal;
 mod list;
 mod table;
 mod upcoming;
@@ -13,6 +14,7 @@ use multiversion::multiversion;
 
 pub use codec::{KeyCodec, ordered};
 pub use column::Keys;
+pub use deal::{Hand, deal};
 pub use list::KeyList;
 pub use table::KeyTable;
 pub use upcoming::Upcoming;
@@ -30,13 +32,6 @@ pub const BLOCK: usize = 1024;
 #[inline(always)]
 fn mix(code: u64) -> u64 {
     (code ^ code >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// Which of so many `lanes` a key's code, or a time, goes to.
-#[inline(always)]
-pub fn lane_of(code: u64, lanes: usize) -> usize {
-    // Mixed again, so that a lane has no say in where a table puts its keys.
-    ((mix(mix(code)) >> 48) as usize * lanes) >> 16
 }
 
 /// Lists in `found` the positions in `values`, at most a block of them, that hold [`NONE`].

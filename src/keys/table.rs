@@ -1,10 +1,11 @@
 //! Dense ids for keys.
 
+use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use super::column::{Form, Keys};
 use super::{AHEAD, BLOCK, KeyCodec, KeyId, KeyList, NONE, Upcoming, missing, mix, prefetch};
-use crate::flow::Rows;
+use crate::flow::{Rows, set_rows};
 
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
@@ -136,7 +137,9 @@ impl KeyTable {
         let mut found = [0; BLOCK];
         let mut left = missing(ids, &mut found).len();
         // Most other keys are just past their homes. Those entries too are tried with no branches.
-        for distance in 1..=if large { 3 } else { 1 } {
+        // If most rows are left, their keys are new, and that would be in vain.
+        let tries = if 2 * left > ids.len() { 0 } else { 1 + 2 * u32::from(large) };
+        for distance in 1..=tries {
             for index in 0..std::mem::take(&mut left) {
                 let at = usize::from(found[index]);
                 ids[at] =
@@ -209,7 +212,7 @@ impl KeyTable {
         let id = self.add(code, Some(bytes));
         self.entries[at] = Entry { code, id };
         if Self::room_for(self.len()) > self.entries.len() {
-            self.rebuild(|_| true);
+            self.rebuild(self.len(), |id| id != NONE);
         }
         id
     }
@@ -230,11 +233,12 @@ impl KeyTable {
         (keys * 16).min(Self::CACHED).max(keys * 2).max(16)
     }
 
-    fn rebuild(&mut self, keep: impl Fn(KeyId) -> bool) {
-        let size = Self::room_for(self.len()).next_power_of_two();
+    /// Moves the entries to `keep` to a table with room for so many `keys`.
+    fn rebuild(&mut self, keys: usize, keep: impl Fn(KeyId) -> bool) {
+        let size = Self::room_for(keys).next_power_of_two();
         let old = std::mem::replace(&mut self.entries, vec![VACANT; size]);
-        let shift = self.shift();
-        for entry in old.into_iter().filter(|entry| entry.id != NONE && keep(entry.id)) {
+        let (shift, kept) = (self.shift(), BooleanBuffer::collect_bool(old.len(), |at| keep(old[at].id)));
+        for entry in kept.set_indices().map(|at| old[at]) {
             let mut at = (mix(entry.code) >> shift) as usize;
             while self.entries[at].id != NONE {
                 at = (at + 1) & (size - 1);
@@ -258,9 +262,13 @@ impl KeyTable {
         let count = live.iter().filter(|live| **live).count();
         self.sweep_at = (count * 4).max(count + (visits + self.capacity()) / 4).max(Self::FEWEST_TO_SWEEP);
         if count * 2 <= self.len() {
-            self.free = (0..live.len() as KeyId).rev().filter(|&id| !live[id as usize]).collect();
+            // New keys are likely to go on coming, so the room that they will need is kept.
+            let (expected, vacant) = (self.len().min(self.sweep_at), live.len());
+            self.free = set_rows(&BooleanBuffer::collect_bool(vacant, |id| !live[id]));
+            self.free.reverse();
             self.keys.compact(&live);
-            self.rebuild(|id| live[id as usize]);
+            live.push(false);
+            self.rebuild(expected, |id| live[vacant.min(id as usize)]);
             self.ranks.clear();
         }
     }
@@ -297,7 +305,7 @@ impl KeyTable {
             placed[rank] = *item;
             taken[rank / 64] |= 1 << (rank % 64);
         }
-        let ranks = arrow_buffer::BooleanBuffer::new(taken.into(), 0, placed.len());
+        let ranks = BooleanBuffer::new(taken.into(), 0, placed.len());
         items.iter_mut().zip(ranks.set_indices()).for_each(|(item, rank)| *item = placed[rank]);
     }
 }

@@ -82,12 +82,8 @@ impl Inputs {
             true => Duration::MAX,
             false => watch.silent.map_or(Duration::ZERO, |since| since.elapsed()),
         };
-        let fed = |(silence, reader): (_, &Box<dyn Reader>)| Fed {
-            chunks: Vec::new(),
-            silence,
-            partitions: reader.partitions(),
-        };
-        self.watches.iter().enumerate().map(silence).zip(&self.readers).map(fed).collect()
+        let silences = self.watches.iter().enumerate().map(silence).zip(&self.readers);
+        silences.map(|(silence, reader)| Fed { chunks: Vec::new(), silence, partitions: reader.partitions() }).collect()
     }
 
     /// A warning, once for each input, when a silent partition has long kept its watermark still.

@@ -47,6 +47,16 @@ enum Store {
 
 const DAY: i64 = 86_400_000_000_000;
 
+/// Appends up to `count` values, for as long as there are any, and says how many.
+#[inline(always)]
+fn append<T>(values: &mut Vec<T>, count: usize, mut value: impl FnMut(usize) -> Option<T>) -> usize {
+    for at in 0..count {
+        let Some(value) = value(at) else { return at };
+        values.push(value);
+    }
+    count
+}
+
 impl Builder {
     pub fn new(column: &Column, notation: &Notation, capacity: usize) -> Result<Self> {
         Self::of(&column.data_type, column.fit, notation, capacity)
@@ -126,26 +136,50 @@ impl Builder {
     /// Takes a token of valid UTF-8 if it is spelt in the commonest way. If not, it adds nothing.
     #[inline(always)]
     pub fn try_plain(&mut self, token: &[u8]) -> bool {
-        match &mut self.store {
-            Store::Text(offsets, bytes) => {
-                bytes.extend_from_slice(token);
-                offsets.push(bytes.len() as i32);
-            }
-            _ if self.cautious => return false,
-            Store::Float(values) if let Some(value) = plain::float(token, self.notation.mark) => values.push(value),
-            Store::Int(values, i64::MIN, _) if let Some(value) = plain::whole(token) => values.push(value),
-            Store::Ticks(values, _)
-                if let DataType::Timestamp(unit, zone) = &self.data_type
-                    && let Ok(time) = parse_time(token)
-                    && time.offset.is_some() == zone.is_some()
-                    && let Some(ticks) = time.ticks(*unit) =>
-            {
-                values.push(ticks);
-            }
-            _ => return false,
-        }
-        self.nulls.append_non_null();
-        true
+        self.extend_plain(
+            1,
+            #[inline(always)]
+            |_| Some(token),
+        ) == 1
+    }
+
+    /// Takes up to `count` tokens, for as long as [`try_plain`](Self::try_plain) would, and says how many.
+    #[inline(always)]
+    pub fn extend_plain<'a>(&mut self, count: usize, token: impl Fn(usize) -> Option<&'a [u8]>) -> usize {
+        let mark = self.notation.mark;
+        let taken = match (&mut self.store, &self.data_type) {
+            (Store::Text(offsets, bytes), _) => append(
+                offsets,
+                count,
+                #[inline(always)]
+                |at| {
+                    bytes.extend_from_slice(token(at)?);
+                    Some(bytes.len() as i32)
+                },
+            ),
+            _ if self.cautious => 0,
+            (Store::Float(values), _) => append(
+                values,
+                count,
+                #[inline(always)]
+                |at| plain::float(token(at)?, mark),
+            ),
+            (Store::Int(values, i64::MIN, _), _) => append(
+                values,
+                count,
+                #[inline(always)]
+                |at| plain::whole(token(at)?),
+            ),
+            (Store::Ticks(values, _), &DataType::Timestamp(unit, ref zone)) => append(
+                values,
+                count,
+                #[inline(always)]
+                |at| parse_time(token(at)?).ok().filter(|time| time.offset.is_some() == zone.is_some())?.ticks(unit),
+            ),
+            _ => 0,
+        };
+        self.nulls.append_n_non_nulls(taken);
+        taken
     }
 
     /// Takes a cell of a format in which everything is text.

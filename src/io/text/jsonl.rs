@@ -90,7 +90,7 @@ impl Grammar for Jsonl {
         let (notation, mut recent) = (self.notation(), Members::default());
         let mut tallies = Tallies::default();
         for (line, length) in records(piece).0.into_iter().map(|line| (&piece.bytes[line.start..], line.len())) {
-            let find = |key: &str| Ok(Some(tallies.place(key)).filter(|_| needs.usage(key).is_some()));
+            let find = |key: &str| Ok(needs.usage(key).and(Some(tallies.place(key))));
             let Ok(members) = recent.of(line, length, find) else { continue };
             let outcome: Result<_, Malformed> = members.iter().try_for_each(|member| {
                 let Some(tally) = member.place.map(|place| tallies.at(place)) else { return Ok(()) };
@@ -99,15 +99,19 @@ impl Grammar for Jsonl {
                     (member.kind == Kind::Other).then(|| read(line, member)).transpose()?,
                 );
                 let text = match &held {
-                    None if member.kind == Kind::Number => return Ok(tally.see_token(token, &notation)),
-                    None => String::from_utf8_lossy(&token[1..token.len() - 1]),
-                    Some(Value::Text(text)) => text.as_ref().into(),
-                    Some(other) => return Ok(tally.see(other, &notation)),
+                    None if member.kind == Kind::PlainText => Some(String::from_utf8_lossy(&token[1..token.len() - 1])),
+                    Some(Value::Text(text)) => Some(text.as_ref().into()),
+                    _ => None,
                 };
-                Ok(match parse_time(text.as_bytes()) {
-                    Ok(_) => tally.see_token(text.as_bytes(), &notation),
-                    Err(_) => tally.see(&Value::Text(text), &notation),
-                })
+                match (text, &held) {
+                    (Some(text), _) if parse_time(text.as_bytes()).is_ok() => {
+                        tally.see_token(text.as_bytes(), &notation)
+                    }
+                    (Some(text), _) => tally.see(&Value::Text(text), &notation),
+                    (None, Some(other)) => tally.see(other, &notation),
+                    (None, None) => tally.see_token(token, &notation),
+                }
+                Ok(())
             });
             tallies.rows += u64::from(outcome.is_ok());
         }

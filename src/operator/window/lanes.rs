@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use super::store::{Outcome, Share, Store, Work};
 use crate::error::{Error, Result};
-use crate::flow::Rows;
-use crate::keys::{BLOCK, lane_of};
 use crate::operator::turn::YIELDS;
 
 /// Each lane takes its tasks in order, but any thread may do them. So a thread that would wait for an earlier turn
@@ -30,19 +28,6 @@ impl Dealing {
         let (Self::ByKey(lanes) | Self::BySlice(lanes)) = self;
         lanes
     }
-}
-
-/// Deals `rows` out among `lanes`. `find` gives each row of a block the number of its slice, among those at `starts`.
-pub fn deal_by_slice(rows: &Rows, starts: &[i64], lanes: usize, find: impl Fn(&Rows, &mut [u32])) -> Vec<Vec<u32>> {
-    let mut dealt = Vec::from_iter((0..lanes).map(|_| Vec::with_capacity(rows.len() / lanes + BLOCK)));
-    let mut numbers = [0; BLOCK];
-    for block in rows.blocks(BLOCK) {
-        find(&block, &mut numbers[..block.len()]);
-        for (row, &number) in block.iter().zip(&numbers) {
-            dealt[lane_of(starts[number as usize] as u64, lanes)].push(row as u32);
-        }
-    }
-    dealt
 }
 
 struct Lane {

@@ -27,19 +27,19 @@ impl Slice {
     }
 
     /// The key's slot, which is new if it had none. All ids are below `ids`.
-    #[inline]
+    #[inline(always)]
     pub fn slot(&mut self, key: KeyId, ids: usize, slots: &mut Slots) -> Slot {
         self.slot_or(key, ids, || slots.take())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slot_or(&mut self, key: KeyId, ids: usize, new: impl FnOnce() -> Slot) -> Slot {
         if key as usize >= self.dense.len() {
             self.expect(1, ids);
         }
         let slot = match self.dense.get_mut(key as usize) {
             Some(slot) => slot,
-            None => self.sparse.entry(key).or_insert(NONE),
+            None => entry(&mut self.sparse, key),
         };
         if *slot == NONE {
             *slot = new();
@@ -52,7 +52,7 @@ impl Slice {
     pub fn expect(&mut self, more: usize, ids: usize) {
         if self.dense.len() < ids && ids <= 16 * (self.entries.len() + more) {
             self.dense.resize(ids, NONE);
-            for (key, slot) in std::mem::take(&mut self.sparse) {
+            for (key, slot) in self.sparse.drain() {
                 self.dense[key as usize] = slot;
             }
         }
@@ -60,7 +60,9 @@ impl Slice {
 
     /// Forgets every key, and keeps the memory.
     pub fn clear(&mut self) {
-        if self.dense.len() <= 16 * self.entries.len() {
+        if self.entries.is_empty() {
+            return;
+        } else if self.dense.len() <= 16 * self.entries.len() {
             self.dense.fill(NONE);
         } else {
             self.dense.clear();
@@ -68,4 +70,9 @@ impl Slice {
         self.sparse.clear();
         self.entries.clear();
     }
+}
+
+#[inline(never)]
+fn entry(sparse: &mut HashMap<KeyId, Slot>, key: KeyId) -> &mut Slot {
+    sparse.entry(key).or_insert(NONE)
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::behind::{Sorted, sort_rows};
 use super::fired::assemble;
-use super::lanes::{Dealing, Lanes, deal_by_slice};
+use super::lanes::{Dealing, Lanes};
 use super::lifecycle::Lifecycle;
 use super::partial::Partial;
 use super::saved::Saved;
@@ -14,7 +14,7 @@ use super::spec::{Assignment, Spec};
 use super::store::{Share, Store, Work};
 use crate::error::Result;
 use crate::flow::{Chunk, Rows, State, batch_of, set_rows};
-use crate::keys::{KeyList, KeyTable, Keys};
+use crate::keys::{BLOCK, KeyList, KeyTable, Keys, deal};
 use crate::operator::{Outlook, Stage, Turn, Turnstile};
 use crate::time::{DAWN, END, extremes};
 
@@ -69,7 +69,7 @@ impl WindowStage {
             // So many outgrow the cache, and more of a small lane's state stays in it.
             (keys, _) if keys >= 3 * LARGE => Dealing::ByKey(4 * threads),
             (keys, grid) if keys >= grid.map_or(threads, |_| LARGE / 2) => Dealing::ByKey(threads),
-            (keys, Some(grid)) if !grid.overlaps() && keys * slices(grid) > 2 * rows => Dealing::BySlice(threads),
+            (keys, Some(grid)) if !grid.overlaps() && 2 * keys * slices(grid) > rows => Dealing::BySlice(threads),
             _ => Dealing::ByKey(1),
         }
     }
@@ -84,17 +84,14 @@ impl WindowStage {
             for name in [Saved::SLICES, Saved::PANES] {
                 for table in state.table(name) {
                     let saved = Saved::read(table, &self.spec)?;
-                    let starts = || Vec::from_iter((0..table.num_rows() as u32).map(|row| saved.window(row).start));
                     let rows = Rows::Range(0..table.num_rows());
-                    let dealt = match dealing {
-                        Dealing::ByKey(lanes) => {
-                            saved.keys.deal(&rows, lanes).into_iter().map(|(rows, _)| rows).collect()
-                        }
-                        Dealing::BySlice(lanes) => {
-                            deal_by_slice(&rows, &starts(), lanes, |rows, numbers| rows.fill(numbers, |row| row as u32))
-                        }
+                    let hands = match dealing {
+                        Dealing::ByKey(lanes) => saved.keys.deal(&rows, lanes),
+                        Dealing::BySlice(lanes) => deal(&rows, lanes, |rows, codes| {
+                            rows.fill(codes, |row| saved.window(row as u32).start as u64)
+                        }),
                     };
-                    stores.iter_mut().zip(dealt).try_for_each(|(store, rows)| store.load(name, &saved, &rows))?;
+                    stores.iter_mut().zip(hands).try_for_each(|(store, (rows, _))| store.load(name, &saved, &rows))?;
                 }
             }
         }
@@ -136,17 +133,18 @@ impl WindowStage {
         let picked = mask.map(set_rows);
         let rows =
             [picked.as_deref().map_or(Rows::Range(0..work.chunk.len()), Rows::Picked), Rows::Picked(&stragglers)];
-        let starts = Vec::from_iter(work.slicing.slices.iter().map(|slice| slice.start));
-        let [dealt, stragglers]: [Vec<_>; 2] = rows.map(|rows| match dealing {
-            Dealing::ByKey(lanes) => {
-                work.keys.deal(&rows, lanes).into_iter().map(|(rows, codes)| (rows, Some(codes))).collect()
-            }
-            Dealing::BySlice(lanes) => {
-                let find = |rows: &Rows, numbers: &mut [u32]| work.slicing.find(&work.chunk.times, rows, numbers);
-                deal_by_slice(&rows, &starts, lanes, find).into_iter().map(|rows| (rows, None)).collect()
-            }
+        let [dealt, stragglers] = rows.map(|rows| match dealing {
+            Dealing::ByKey(lanes) => work.keys.deal(&rows, lanes),
+            Dealing::BySlice(lanes) => deal(&rows, lanes, |rows, codes| {
+                let numbers = &mut [0; BLOCK][..rows.len()];
+                work.slicing.find(&work.chunk.times, rows, numbers);
+                Rows::Picked(numbers).gather(&work.slicing.slices, codes, |slice| slice.start as u64);
+            }),
         });
-        let share = |((rows, codes), (stragglers, _))| Share { rows: Some(rows), codes, partial: None, stragglers };
+        let share = |((rows, codes), (stragglers, _))| {
+            let codes = matches!(dealing, Dealing::ByKey(_)).then_some(codes);
+            Share { rows: Some(rows), codes, partial: None, stragglers }
+        };
         Ok((dealt.into_iter().zip(stragglers).map(share).collect(), sorted.late))
     }
 

@@ -76,7 +76,7 @@ fn spread<const GROUP: usize>(
     let length = list.len() + bits.count_ones() as usize;
     while bits != 0 {
         for slot in &mut group {
-            *slot = number(bits & bits.wrapping_neg());
+            *slot = number(bits.isolate_lowest_one());
             bits &= bits.wrapping_sub(1);
         }
         list.extend_from_slice(&group);
@@ -166,7 +166,15 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     pub fn plain(&self, cell: usize) -> Option<&'a [u8]> {
         let raw = self.raw(cell);
-        match raw.strip_suffix(b"\r").unwrap_or(raw) {
+        let text = match raw {
+            [text @ .., b'\r'] => {
+                // A branch is predicted, and does not hold up the reading of the cell.
+                std::hint::cold_path();
+                text
+            }
+            text => text,
+        };
+        match text {
             [b'"', inner @ .., b'"'] if self.simple_quotes => Some(inner),
             // A no-break space is C2 A0.
             text @ ([first, .., last] | [first @ last])

@@ -5,6 +5,7 @@ mod layout;
 mod scan;
 
 use arrow_array::ArrayRef;
+use multiversion::multiversion;
 
 use self::grid::Grid;
 pub(super) use self::layout::opening;
@@ -114,32 +115,42 @@ impl Csv {
     fn column(&self, rows: &mut Rows, typed: &Typed, index: usize, place: usize, valid: bool) -> Result<ArrayRef> {
         let (column, notation) = (&typed.columns[index], self.notation(place));
         let mut builder = Builder::new(column, &notation, rows.firsts.len())?;
-        for (row, &first) in rows.firsts.iter().enumerate() {
-            let cell = first as usize + place;
-            if first == MALFORMED {
-                builder.push_null();
-            } else if !(valid && rows.grid.plain(cell).is_some_and(|token| builder.try_plain(token))) {
-                let text = rows.grid.text(cell);
-                let (shown, reason) = match text.as_deref().map(str::from_utf8) {
-                    Some(Ok(token)) if builder.push_token(token) => continue,
-                    Some(Ok(token)) => {
-                        rows.misfits.push(typed.misfit(index, row, &Value::Text(token.into()), &notation)?);
-                        continue;
-                    }
-                    Some(Err(_)) => (text.map(|text| String::from_utf8_lossy(&text).into_owned()), NOT_UTF8),
-                    None => (None, UNCLOSED),
-                };
-                builder.push_null();
-                rows.misfits.push(Misfit {
-                    row,
-                    column: Some(column.name.clone()),
-                    value: shown,
-                    reason: reason.into(),
-                });
+        loop {
+            if valid {
+                take_plain(&rows.grid, &rows.firsts[builder.count()..], place, &mut builder);
             }
+            let row = builder.count();
+            let text = match rows.firsts.get(row) {
+                None => return builder.finish(),
+                Some(&MALFORMED) => {
+                    builder.push_null();
+                    continue;
+                }
+                Some(&first) => rows.grid.text(first as usize + place),
+            };
+            let (shown, reason) = match text.as_deref().map(str::from_utf8) {
+                Some(Ok(token)) if builder.push_token(token) => continue,
+                Some(Ok(token)) => {
+                    rows.misfits.push(typed.misfit(index, row, &Value::Text(token.into()), &notation)?);
+                    continue;
+                }
+                Some(Err(_)) => (text.map(|text| String::from_utf8_lossy(&text).into_owned()), NOT_UTF8),
+                None => (None, UNCLOSED),
+            };
+            builder.push_null();
+            rows.misfits.push(Misfit { row, column: Some(column.name.clone()), value: shown, reason: reason.into() });
         }
-        builder.finish()
     }
+}
+
+/// Adds the cell at `place` in each of the rows that start at `firsts`, for as long as those are plain.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn take_plain(grid: &Grid, firsts: &[u32], place: usize, builder: &mut Builder) {
+    builder.extend_plain(
+        firsts.len(),
+        #[inline(always)]
+        |row| if firsts[row] == MALFORMED { None } else { grid.plain(firsts[row] as usize + place) },
+    );
 }
 
 impl Grammar for Csv {

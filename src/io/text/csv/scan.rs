@@ -44,7 +44,7 @@ impl Dialect {
                 if suspects == 0 {
                     break;
                 }
-                let first = suspects & suspects.wrapping_neg();
+                let first = suspects.isolate_lowest_one();
                 if self.follows_padding(&bytes[..start + first.trailing_zeros() as usize]) {
                     padded |= first;
                 } else {
