@@ -80,3 +80,17 @@ def test_a_window_sees_the_watermark_that_fired_it_though_that_row_is_gone():
     windows = left.filter("keep").union(right.filter("keep")).window_all("10ms")
     first = windows.process(lambda key, context, rows: [context.watermark]).collect().to_list()[0]
     assert first["value"] == datetime(1970, 1, 1) + timedelta(milliseconds=11)
+
+
+@pytest.mark.parametrize("window", ["20ms", et.sliding("40ms", every="10ms"), et.session("3ms")])
+def test_a_window_gives_the_same_when_rows_ahead_of_the_watermark_skip_the_merge(window):
+    rng = random.Random(6)
+
+    def table(rows, stragglers):
+        times = [n * 2 - (rng.randrange(90) if rng.random() < stragglers else rng.randrange(4)) for n in range(rows)]
+        return pa.Table.from_batches(pa.table({"t": times, "k": [n % 3 for n in range(rows)]}).to_batches(2500))
+
+    for stragglers in (0, 0.0003, 0.1):
+        union = timed(et.stream(table(9000, stragglers)), 5).union(timed(et.stream(table(7000, stragglers)), 3))
+        quick, merged = (rows.key_by("k").window(window).count().collect() for rows in (union, union.map(dict)))
+        assert (quick.to_list(), quick.late.to_list()) == (merged.to_list(), merged.late.to_list())

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use super::{Accumulators, Input, Op, Rows, Slot};
 use crate::bail;
 use crate::error::{Error, Result};
+use crate::keys::{AHEAD, prefetch};
 
 /// One group's side of an aggregate. It never sees a row whose first argument is null.
 pub trait Fold: Send + Sync + 'static {
@@ -106,17 +107,25 @@ impl<F: Fold> Accumulators for Folded<F> {
             return Ok(());
         }
         let (column, first, states) = (F::column(input), input.first_arrival, &mut self.states[..]);
-        let mut add = |row: usize, slot: Slot| F::add(&mut states[slot as usize], column, row, first + row as u64);
+        let add = |states: &mut [F::State], row: usize, slot: Slot| {
+            F::add(&mut states[slot as usize], column, row, first + row as u64)
+        };
         match (rows, skipped(input)) {
-            (Rows::Range(rows), None) => rows.zip(slots).for_each(|(row, &slot)| add(row, slot)),
-            (Rows::Picked(rows), None) => rows.iter().zip(slots).for_each(|(&row, &slot)| add(row as usize, slot)),
+            (Rows::Range(rows), None) => rows.zip(slots).for_each(|(row, &slot)| add(states, row, slot)),
+            // Rows are mostly picked because their keys are many.
+            (Rows::Picked(rows), None) => {
+                for (at, (&row, &slot)) in rows.iter().zip(slots).enumerate() {
+                    slots.get(at + 2 * AHEAD).inspect(|&&far| prefetch(states, far as usize));
+                    add(states, row as usize, slot);
+                }
+            }
             (Rows::Range(rows), Some(nulls)) => {
                 let valid = nulls.inner().slice(rows.start, rows.len());
-                valid.set_indices().for_each(|index| add(rows.start + index, slots[index]));
+                valid.set_indices().for_each(|index| add(states, rows.start + index, slots[index]));
             }
             (Rows::Picked(rows), Some(nulls)) => {
                 let valid = rows.iter().zip(slots).filter(|(row, _)| nulls.is_valid(**row as usize));
-                valid.for_each(|(&row, &slot)| add(row as usize, slot));
+                valid.for_each(|(&row, &slot)| add(states, row as usize, slot));
             }
         }
         self.fold.settle(input, &mut self.states, slots.iter().copied(), &mut [])

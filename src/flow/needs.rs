@@ -29,13 +29,18 @@ pub struct Needs {
     pub time: bool,
     /// Whether no step follows.
     pub is_result: bool,
-    /// Whether the next step can skip rows itself, which saves a filter from copying those it keeps.
+    /// Whether the next step is a window that can skip rows itself, which saves a filter from copying those it keeps.
     pub takes_masks: bool,
 }
 
 impl Needs {
     pub fn everything() -> Self {
         Self { all: true, ..Self::default() }
+    }
+
+    /// Whether the next step is a window to which the order of rows means nothing, unless they are behind the watermark.
+    pub fn takes_any_order(&self) -> bool {
+        self.takes_masks && !self.order
     }
 
     pub fn add(&mut self, name: &str, usage: Usage) {

@@ -64,7 +64,7 @@ impl KeyList {
     }
 
     /// Puts a key at `id`, which is in the list or just past it. `bytes` is `None` for the null key.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set(&mut self, id: usize, code: u64, bytes: Option<&[u8]>) {
         fn put<T: Clone + Default>(items: &mut Vec<T>, id: usize, item: T) {
             if id < items.len() {

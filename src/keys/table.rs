@@ -61,6 +61,11 @@ impl KeyTable {
         self.keys.len()
     }
 
+    /// Whether it has outgrown the cache.
+    pub fn is_large(&self) -> bool {
+        self.entries.len() > Self::CACHED
+    }
+
     /// The keys, by id.
     pub fn keys(&self) -> &KeyList {
         &self.keys
@@ -121,7 +126,7 @@ impl KeyTable {
     pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], upcoming: &Upcoming, ids: &mut [KeyId]) {
         let shift = self.shift();
         let any_long = self.keys.is_long(find_homes(codes, shift, ids));
-        let (entries, large) = (&self.entries[..], self.entries.len() > Self::CACHED);
+        let (entries, large) = (&self.entries[..], self.is_large());
         let at_home = |home: u32, code: u64| {
             let entry = entries[home as usize];
             std::hint::select_unpredictable({ entry.code } == code, entry.id, NONE)

@@ -8,7 +8,8 @@ use arrow_select::interleave::interleave_record_batch;
 use super::{Operator, Turn};
 use crate::error::Result;
 use crate::flow::{Chunk, Marks, State, batch_of};
-use crate::time::{DAWN, END};
+use crate::keys::BLOCK;
+use crate::time::{DAWN, END, extremes};
 
 pub struct Merger {
     schema: SchemaRef,
@@ -16,6 +17,8 @@ pub struct Merger {
     watermark: i64,
     /// The values that bounded inputs' watermarks have had, and that this one has yet to pass.
     steps: Vec<i64>,
+    /// Whether rows that are ahead of the watermark may go on out of turn.
+    any_order: bool,
 }
 
 pub struct Tributary {
@@ -55,8 +58,8 @@ impl Tributary {
 }
 
 impl Merger {
-    pub fn new(schema: SchemaRef, inputs: Vec<Tributary>) -> Self {
-        Self { schema, inputs, watermark: DAWN, steps: Vec::new() }
+    pub fn new(schema: SchemaRef, inputs: Vec<Tributary>, any_order: bool) -> Self {
+        Self { schema, inputs, watermark: DAWN, steps: Vec::new(), any_order }
     }
 
     /// Rows of live inputs go on as they come. An idle input holds no other back.
@@ -132,6 +135,17 @@ impl Merger {
     }
 }
 
+/// Whether every row is so far ahead of its watermark that it touches no window that has fired, not even a session.
+fn is_ahead(chunk: &Chunk) -> bool {
+    let mut newest = DAWN;
+    chunk.times.chunks(BLOCK).zip((0..).step_by(BLOCK)).all(|(times, first)| {
+        let (least, most) = extremes(times);
+        newest = newest.max(most);
+        least > chunk.marks.ceiling(&chunk.times, first + times.len() - 1, newest).saturating_add(1)
+            || times.iter().zip(first..).all(|(&time, row)| time > chunk.marks.at(row).saturating_add(1))
+    })
+}
+
 impl Operator for Merger {
     fn push(&mut self, input: usize, chunk: Chunk, turn: &mut Turn) -> Result<Vec<Chunk>> {
         let tributary = &mut self.inputs[input];
@@ -140,10 +154,17 @@ impl Operator for Merger {
         if !turn.paced {
             return Ok(vec![self.pass_on(input, chunk)]);
         }
-        self.steps.extend(chunk.marks.steps());
-        tributary.waiting.extend((!chunk.is_empty()).then_some(chunk));
+        let mut output = Vec::new();
+        if self.any_order && is_ahead(&chunk) {
+            let early = Chunk { marks: Marks::level(self.watermark, self.watermark), ..chunk };
+            output.extend((!early.is_empty()).then_some(early));
+        } else {
+            self.steps.extend(chunk.marks.steps());
+            tributary.waiting.extend((!chunk.is_empty()).then_some(chunk));
+        }
         let merged = self.merge()?;
-        Ok(vec![Chunk { marks: merged.marks.within(&self.passed()), ..merged }])
+        output.push(Chunk { marks: merged.marks.within(&self.passed()), ..merged });
+        Ok(output)
     }
 
     fn save(&self) -> Result<State> {

@@ -47,7 +47,7 @@ impl Step for Union {
             .iter()
             .zip(columns)
             .map(|(input, columns)| Tributary::new(columns, tick(&input.timing) / tick(&timing)));
-        let stage = in_order(Merger::new(schema.clone(), tributaries.collect()));
+        let stage = in_order(Merger::new(schema.clone(), tributaries.collect(), wanted.takes_any_order()));
         let bounds = inputs[0].bounds.clone().filter(|_| inputs.iter().all(|input| input.bounds == inputs[0].bounds));
         let (live, refires) = (inputs.iter().any(|input| input.live), inputs.iter().any(|input| input.refires));
         Ok(Bound::new(stage, Shape { schema, timing, bounds, live, refires }))

@@ -115,7 +115,8 @@ impl Arena {
 
 impl Contents for Arena {
     fn replay(&mut self, log: &Log) -> Result<Emitted> {
-        Ok(Emitted { values: self.play(log.inputs, log.ops, log.slots, log.firings.len())?, firings: None })
+        let emits = log.ops.iter().filter(|op| matches!(op, Op::Emit { .. })).count();
+        Ok(Emitted { values: self.play(log.inputs, log.ops, log.slots, emits)?, firings: None })
     }
 
     fn is_compact(&self) -> bool {

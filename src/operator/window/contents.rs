@@ -57,7 +57,7 @@ pub struct Log<'a> {
     /// The positions in `ops` of each [`Op::Clear`] that only purges a pane. Any other closes it for good, as an
     /// [`Op::Merge`] closes `from`.
     pub purges: &'a [usize],
-    /// One for each [`Op::Emit`].
+    /// One for each [`Op::Emit`]. Native aggregates do not need them, and may be given none.
     pub firings: &'a [Firing],
     /// The key columns, with a row for each firing.
     pub keys: &'a dyn Fn() -> Result<Vec<ArrayRef>>,

@@ -16,7 +16,7 @@ use super::wakeups::Wakeups;
 use crate::aggregate::{Op, Slot};
 use crate::error::Result;
 use crate::flow::{Marks, Rows, State};
-use crate::keys::{AHEAD, KeyId, KeyList, KeyTable, prefetch};
+use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, prefetch};
 use crate::time::{DAWN, END};
 use crate::window::{Domain, Judge, Moment, Trigger, Verdict, Window};
 
@@ -141,6 +141,10 @@ impl Lifecycle {
             if let (Assignment::Session(gap), true) = (&spec.assignment, self.log.in_bulk) { Some(*gap) } else { None };
         while let Some((rows, ids)) = blocks.next(&mut self.keys) {
             self.make_room_for_keys();
+            if spec.is_running() {
+                self.take_running(work, &rows, ids)?;
+                continue;
+            }
             ids.iter().take(AHEAD).for_each(|&key| prefetch(&self.states, key as usize));
             for (position, (row, &key)) in rows.iter().zip(ids).enumerate() {
                 ids.get(position + AHEAD).inspect(|&&key| prefetch(&self.states, key as usize));
@@ -196,8 +200,32 @@ impl Lifecycle {
         Ok(())
     }
 
+    /// No trigger need be asked about running aggregates, so a whole block is logged at once.
+    fn take_running(&mut self, work: &Work, rows: &Rows, keys: &[KeyId]) -> Result<()> {
+        let (chunk, window, slots) = (&work.chunk, Window::GLOBAL, &mut [0; BLOCK][..keys.len()]);
+        for (slot, &key) in slots.iter_mut().zip(keys) {
+            let pane = self.states[key as usize].panes.after(None).unwrap_or_else(|| {
+                let pane = self.open(window, Facts { filled: true, ..Facts::default() });
+                self.store(key, pane, chunk.marks.start());
+                pane
+            });
+            *slot = pane.slot;
+        }
+        let (log, marks) = (&mut self.log, chunk.marks.each());
+        log.ops.extend(
+            rows.iter().zip(&*slots).flat_map(|(row, &slot)| [Op::Add { row: row as u32, slot }, Op::Emit { slot }]),
+        );
+        log.keys.extend_from_slice(keys);
+        log.runs.extend(rows.iter().map(|row| Run {
+            order: Order::new(marks.map_or(chunk.marks.start(), |marks| marks[row]), Cause::Row, row as i64, window),
+            rows: 1,
+            time: chunk.times.get(row).copied().unwrap_or(0),
+        }));
+        if self.log.len() >= LOG_LENGTH { self.replay(work) } else { Ok(()) }
+    }
+
     /// The usual case for sessions: the row falls in its key's latest, which has yet to fire.
-    #[inline]
+    #[inline(always)]
     fn extend_session(&mut self, at: Arrival, gap: i64) -> bool {
         let KeyState { wake, panes } = &mut self.states[at.key as usize];
         let (alone, latest) = (panes.is_single(), panes.latest());
@@ -461,7 +489,8 @@ impl Lifecycle {
         }
         if let Some(values) = emitted.values.filter(|values| values.num_rows() > 0) {
             let keys = self.keys.keys().picked(keys.iter().copied());
-            self.outcome.fired.push(Fired { runs: runs.clone(), keys, values, firings: counts.clone(), sorted: true });
+            let runs = std::mem::replace(runs, Vec::with_capacity(runs.len()));
+            self.outcome.fired.push(Fired { runs, keys, values, firings: counts.clone(), sorted: true });
         }
         closed.drain(..).for_each(|slot| self.slots.give_back(slot));
         rows.clear();

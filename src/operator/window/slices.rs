@@ -16,7 +16,7 @@ use super::store::{Outcome, Share, Store, Work};
 use crate::aggregate::{Aggregate, Op, Slot};
 use crate::error::Result;
 use crate::flow::{Rows, State};
-use crate::keys::{BLOCK, KeyId, KeyList, KeyTable, NONE, missing};
+use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, NONE, missing};
 use crate::time::{DAWN, END};
 use crate::window::{Grid, Window};
 
@@ -109,9 +109,12 @@ impl Slices {
                 *place = known[number];
             }
             // As in the key table, a pass that decides nothing lets cache misses overlap.
-            places.iter().zip(ids).for_each(|(&place, &key)| self.pool[place as usize].prefetch(key));
-            for ((slot, &place), &key) in slots.iter_mut().zip(&*places).zip(ids) {
-                *slot = self.pool[place as usize].peek(key);
+            let (pool, large) = (&self.pool[..], self.keys.is_large());
+            for (at, slot) in slots.iter_mut().enumerate() {
+                if let (true, Some(&place), Some(&key)) = (large, places.get(at + 2 * AHEAD), ids.get(at + 2 * AHEAD)) {
+                    pool[place as usize].prefetch(key);
+                }
+                *slot = pool[places[at] as usize].peek(ids[at]);
             }
             for at in missing(slots, &mut [0; BLOCK]).iter().map(|&at| usize::from(at)) {
                 slots[at] = self.pool[places[at] as usize].slot(ids[at], self.keys.capacity(), &mut self.arena.slots);

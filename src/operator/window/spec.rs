@@ -94,6 +94,14 @@ impl Spec {
         self.trigger.is_none() && self.lateness == 0
     }
 
+    /// Whether these are running aggregates: each row fires its key's only pane, and nothing else does.
+    pub fn is_running(&self) -> bool {
+        matches!(self.trigger, Some(Trigger::Count(1)))
+            && !self.has_bounds()
+            && !self.counts_firings
+            && self.is_native()
+    }
+
     /// The grid, if windows can share slices of it.
     pub fn shared_grid(&self) -> Option<&Grid> {
         match &self.assignment {

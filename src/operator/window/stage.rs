@@ -60,15 +60,15 @@ impl WindowStage {
             return Dealing::ByKey(1);
         }
         let mut sample = KeyTable::new(&self.spec.codec);
-        sample.intern(&work.keys, &Rows::Range(0..rows.min(4 * LARGE)));
+        sample.intern(&work.keys, &Rows::Range(0..rows.min(2 * LARGE)));
         let slices = |grid| {
             let (oldest, newest) = extremes(times);
             Slicing::new(grid, times, oldest, newest).slices.len()
         };
         match (sample.capacity(), self.spec.shared_grid()) {
-            // So many outgrow the cache, and more of a small lane's state stays in it.
-            (keys, _) if keys >= 3 * LARGE => Dealing::ByKey(4 * threads),
-            (keys, grid) if keys >= grid.map_or(threads, |_| LARGE / 2) => Dealing::ByKey(threads),
+            (keys, _) if keys >= LARGE / 2 => Dealing::ByKey(threads),
+            // Merging a result for every row would cost more than the second lane saves.
+            (keys, None) if keys >= threads && !self.spec.is_running() => Dealing::ByKey(threads),
             (keys, Some(grid)) if !grid.overlaps() && 2 * keys * slices(grid) > rows => Dealing::BySlice(threads),
             _ => Dealing::ByKey(1),
         }
