@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use multiversion::multiversion;
 
 use super::list::prefetch_bytes;
-use super::{BLOCK, Hand, Upcoming, deal, prefetch};
+use super::{AHEAD, BLOCK, Hand, Upcoming, deal, prefetch};
 use crate::flow::Rows;
 
 /// The longest text that is its own code. The top byte holds its length.
@@ -85,10 +85,29 @@ impl Keys {
         }
     }
 
-    /// Starts to load the bytes of `row`.
-    #[inline]
-    pub(super) fn prefetch(&self, row: usize) {
-        prefetch_bytes(self.bytes(row));
+    /// Calls `visit` with the position and the [`bytes`](Self::bytes) of each of `rows`.
+    #[inline(always)]
+    pub(super) fn each_bytes(&self, rows: &Rows, mut visit: impl FnMut(usize, &[u8])) {
+        match (&self.form, rows) {
+            (Form::Bytes(array), Rows::Range(rows)) => {
+                let (data, offsets) = (array.value_data(), &array.value_offsets()[rows.start..=rows.end]);
+                for (at, &[start, end]) in offsets.array_windows().enumerate() {
+                    visit(at, &data[start as usize..end as usize]);
+                }
+            }
+            (Form::Bytes(array), Rows::Picked(rows)) => {
+                for (at, &row) in rows.iter().enumerate() {
+                    rows.get(at + AHEAD).inspect(|&&far| prefetch_bytes(array.value(far as usize)));
+                    visit(at, array.value(row as usize));
+                }
+            }
+            _ => {
+                for at in 0..rows.len() {
+                    prefetch_bytes(self.bytes(rows.get((at + AHEAD).min(rows.len() - 1))));
+                    visit(at, self.bytes(rows.get(at)));
+                }
+            }
+        }
     }
 
     /// Fills `codes` with the codes of `rows`, at most a block of them. A null's code is 0.

@@ -154,15 +154,18 @@ impl KeyTable {
             }
         }
         if any_long {
-            for at in 0..ids.len() {
-                if large {
-                    self.keys.prefetch_ahead(&ids[at..]);
-                    keys.prefetch(rows.get((at + AHEAD).min(ids.len() - 1)));
-                }
-                if self.keys.is_long(codes[at]) && !same(self.keys.long(ids[at] as usize), keys.bytes(rows.get(at))) {
-                    ids[at] = NONE;
-                }
-            }
+            keys.each_bytes(
+                rows,
+                #[inline(always)]
+                |at, bytes| {
+                    if large {
+                        self.keys.prefetch_ahead(&ids[at..]);
+                    }
+                    if self.keys.is_long(codes[at]) && !same(self.keys.long(ids[at] as usize), bytes) {
+                        ids[at] = NONE;
+                    }
+                },
+            );
             left = missing(ids, &mut found).len();
         }
         for at in found[..left].iter().map(|&at| usize::from(at)) {

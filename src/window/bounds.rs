@@ -42,6 +42,12 @@ impl Window {
         Self { start: self.start.max(other.start), end: self.end.min(other.end) }
     }
 
+    /// The least window that holds both.
+    #[inline]
+    pub fn cover(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     /// The part of `start..end` that `i64` can hold.
     pub(super) fn clipped(start: i128, end: i128) -> Self {
         let clip = |time: i128| time.clamp(DAWN.into(), END.into()) as i64;

@@ -127,7 +127,7 @@ impl Sink for ParquetSink {
             self.waiting.push(conform(batch.clone(), &self.schema)?);
         }
         self.rows += batches.iter().map(RecordBatch::num_rows).sum::<usize>();
-        if self.rows >= ROWS * self.threads { self.drain(false) } else { Ok(()) }
+        if self.rows >= 2 * ROWS * self.threads { self.drain(false) } else { Ok(()) }
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

@@ -187,17 +187,50 @@ impl Lifecycle {
     }
 
     /// Takes `rows`, each a time, key and number, of keys with many open sessions. All were ahead of the watermark, so
-    /// none touches a session that fired before it arrived, and their order is free. Sorted, a run of them is one search.
+    /// none touches a session that fired before it arrived, and their order is free.
     fn take_sorted(&mut self, work: &Work, mut rows: Vec<(i64, KeyId, u32)>, gap: i64) -> Result<()> {
+        let mark = work.chunk.marks.start();
         rows.sort_unstable_by_key(|&(time, key, _)| (i128::from(key) << 64) + i128::from(time));
-        for run in rows.chunk_by(|a, b| a.1 == b.1 && b.0 <= a.0.saturating_add(gap)) {
-            let ((time, key, row), last) = (run[0], run[run.len() - 1].0);
-            let at = Arrival { key, row: row as usize, time, mark: work.chunk.marks.start() };
-            self.join_sessions(work, at, last.saturating_sub(time).saturating_add(gap))?;
-            let slot = self.log.slots[self.log.slots.len() - 1];
-            run[1..].iter().for_each(|&(_, _, row)| self.log.add(row as usize, slot));
+        for rows in rows.chunk_by(|a, b| a.1 == b.1) {
+            if self.states[rows[0].1 as usize].panes.count() <= 16 * rows.len() {
+                self.sweep_sessions(rows, gap, mark);
+                continue;
+            }
+            for &(time, key, row) in rows {
+                self.join_sessions(work, Arrival { key, row: row as usize, time, mark }, gap)?;
+            }
         }
         Ok(())
+    }
+
+    /// Goes once through one key's sorted `rows` and its sessions, which costs less than a search for each row.
+    fn sweep_sessions(&mut self, rows: &[(i64, KeyId, u32)], gap: i64, mark: i64) {
+        let (key, mut sessions) = (rows[0].1, Vec::<Pane>::new());
+        let mut old = std::mem::take(&mut self.states[key as usize].panes).into_vec().into_iter().peekable();
+        let keep = |sessions: &mut Vec<Pane>, log: &mut Pending, pane: Pane| match sessions.last_mut() {
+            Some(last) if pane.window.start <= last.window.end => {
+                last.window.end = last.window.end.max(pane.window.end);
+                log.ops.push(Op::Merge { from: pane.slot, into: last.slot });
+                log.closed.push(pane.slot);
+            }
+            _ => sessions.push(pane),
+        };
+        for &(time, _, row) in rows {
+            let own = Window { start: time, end: time.saturating_add(gap) };
+            while let Some(pane) = old.next_if(|pane| pane.window.start <= time) {
+                keep(&mut sessions, &mut self.log, pane);
+            }
+            let mut pane = sessions
+                .pop_if(|last| time <= last.window.end)
+                .or_else(|| old.next_if(|next| next.window.start <= own.end))
+                .unwrap_or_else(|| self.open(own, Facts { filled: true, armed: true, ..Facts::default() }));
+            pane.window = pane.window.cover(own);
+            self.log.add(row as usize, pane.slot);
+            sessions.push(pane);
+        }
+        old.for_each(|pane| keep(&mut sessions, &mut self.log, pane));
+        self.states[key as usize].panes = Panes::of(&sessions);
+        self.store(key, sessions[0], mark);
     }
 
     /// No trigger need be asked about running aggregates, so a whole block is logged at once.
@@ -247,13 +280,12 @@ impl Lifecycle {
             return self.enter_window(work, at, own);
         };
         let (before, mut merged) = (pane.window, Vec::new());
-        let cover = |a: Window, b: Window| Window { start: a.start.min(b.start), end: a.end.max(b.end) };
         let panes = &mut self.states[at.key as usize].panes;
         panes.remove(before);
-        pane.window = cover(before, own);
+        pane.window = before.cover(own);
         while let Some(other) = panes.touching(own) {
             panes.remove(other.window);
-            (pane.window, pane.filled) = (cover(pane.window, other.window), pane.filled | other.filled);
+            (pane.window, pane.filled) = (pane.window.cover(other.window), pane.filled | other.filled);
             self.log.ops.push(Op::Merge { from: other.slot, into: pane.slot });
             merged.push(other.slot);
         }

@@ -31,6 +31,26 @@ impl Default for Panes {
 }
 
 impl Panes {
+    /// `panes` are in order, and there are some.
+    pub fn of(panes: &[Pane]) -> Self {
+        match *panes {
+            [only] => Self::Few(1, [only; 2]),
+            [first, second] => Self::Few(2, [first, second]),
+            _ => Self::Many(panes.iter().map(|pane| (pane.window, *pane)).collect()),
+        }
+    }
+
+    pub fn into_vec(self) -> Vec<Pane> {
+        if let Self::Many(panes) = self { panes.into_values().collect() } else { self.iter().collect() }
+    }
+
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Few(count, _) => usize::from(*count),
+            Self::Many(panes) => panes.len(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Few(0, _))
     }
@@ -106,8 +126,7 @@ impl Panes {
                     panes[at] = pane;
                     *count += 1;
                 } else {
-                    *self =
-                        Self::Many([panes[0], panes[1], pane].into_iter().map(|pane| (pane.window, pane)).collect());
+                    *self = Self::of(&[panes[0], panes[1], pane]);
                 }
             }
             Self::Many(panes) => _ = panes.insert(pane.window, pane),
@@ -127,7 +146,7 @@ impl Panes {
             Self::Many(panes) => {
                 panes.remove(&window);
                 if let (1, Some(&only)) = (panes.len(), panes.values().next()) {
-                    *self = Self::Few(1, [only; 2]);
+                    *self = Self::of(&[only]);
                 }
             }
         }

@@ -12,6 +12,7 @@ use super::slices::Slices;
 use super::slicing::Slicing;
 use super::spec::{Assignment, Spec};
 use super::store::{Share, Store, Work};
+use crate::aggregate::Aggregate;
 use crate::error::Result;
 use crate::flow::{Chunk, Rows, State, batch_of, set_rows};
 use crate::keys::{BLOCK, KeyList, KeyTable, Keys, deal};
@@ -52,26 +53,25 @@ impl WindowStage {
         })
     }
 
-    /// Few keys are best aggregated a chunk at a time, and many best dealt out among the threads. So are windows
-    /// that are too many for that.
+    /// Few keys are best aggregated a chunk at a time. Rows are dealt out among the threads when that would save little.
     fn dealing_for(&self, work: &Work, threads: usize) -> Dealing {
-        let (rows, times) = (work.chunk.len(), &work.chunk.times);
-        if rows < LARGE || threads == 1 || self.spec.calls_user() {
+        let (spec, rows, times) = (&self.spec, work.chunk.len(), &work.chunk.times);
+        // To merge the lanes' running results, one for every row, costs more than a second lane saves.
+        if rows < LARGE || spec.calls_user() || spec.is_running() {
             return Dealing::ByKey(1);
         }
-        let mut sample = KeyTable::new(&self.spec.codec);
+        let mut sample = KeyTable::new(&spec.codec);
         sample.intern(&work.keys, &Rows::Range(0..rows.min(2 * LARGE)));
-        let slices = |grid| {
-            let (oldest, newest) = extremes(times);
-            Slicing::new(grid, times, oldest, newest).slices.len()
-        };
-        match (sample.capacity(), self.spec.shared_grid()) {
-            (keys, _) if keys >= LARGE / 2 => Dealing::ByKey(threads),
-            // Merging a result for every row would cost more than the second lane saves.
-            (keys, None) if keys >= threads && !self.spec.is_running() => Dealing::ByKey(threads),
-            (keys, Some(grid)) if !grid.overlaps() && 2 * keys * slices(grid) > rows => Dealing::BySlice(threads),
-            _ => Dealing::ByKey(1),
+        let keys = sample.capacity();
+        let Some(grid) = spec.shared_grid() else { return Dealing::ByKey(if keys >= threads { threads } else { 1 }) };
+        if keys >= LARGE / 2 || keys >= 8 * threads && !spec.aggregates.iter().all(Aggregate::is_compact) {
+            return Dealing::ByKey(threads.max(2));
         }
+        let (oldest, newest) = extremes(times);
+        let groups = keys * Slicing::new(grid, times, oldest, newest).slices.len();
+        // With no watermark the slices may come in any order, and each row would then miss the cache in its lane.
+        let many = if work.chunk.marks.end() > DAWN { rows / 2 } else { 2 * rows };
+        if groups > many && !grid.overlaps() { Dealing::BySlice(threads) } else { Dealing::ByKey(1) }
     }
 
     fn lay_out(&self, dealing: Dealing, watermark: i64) -> Result<&Lanes> {
