@@ -143,3 +143,13 @@ def test_latest_gives_what_waiting_would_have_given(kind):
         eager = job(Rule(kind, size, 4, delay=0, lateness=1000), stream).collect().latest()
         patient = job(Rule(kind, size, 4, delay=None), stream).collect()
         assert Counter(summaries(eager.to_arrow())) == Counter(summaries(patient.to_arrow()))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_running_results_of_many_rows_equal_a_loop(threads):
+    rows, totals = random_rows(random.Random(3), 80_000, ["a", "b", None, *map(str, range(50))], pace=0.1), Counter()
+    kept = [(key, value) for _, key, value in rows if value is not None and value > -50]
+    expected = [(key, totals.update({key: value}) or totals[key]) for key, value in kept]
+    stream = et.stream(table_of(rows, 10**6)).with_event_time("time", unit="ms", delay=0).filter("`value` > -50")
+    running = stream.key_by("key").sum("value").collect(threads=threads)
+    assert [(row["key"], row["value"]) for row in running] == expected

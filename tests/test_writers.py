@@ -148,3 +148,11 @@ def test_times_in_units_that_parquet_lacks_are_still_times_to_other_programs(tmp
     kinds = {"at": pa.timestamp("s"), "day": pa.date64(), "clock": pa.time32("s"), "all": pa.list_(pa.timestamp("s"))}
     et.stream(pa.Table.from_pylist(rows, pa.schema(kinds))).write_parquet(tmp_path / "out")
     assert pq.read_table(tmp_path / "out").to_pylist() == rows
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+def test_repeated_text_reaches_parquet_as_it_is(kind, tmp_path):
+    few = [None, "", "ann", "é", "a name of more than seven bytes"] * 4000
+    table = pa.table({"text": pa.array(few + [f"new {n}" for n in range(9000)], kind)})
+    et.stream(table).write_parquet(tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet") == table

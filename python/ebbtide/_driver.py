@@ -1,6 +1,6 @@
 """Stepping a job through time by hand."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -63,9 +63,12 @@ class Driver:
         if rows is not None:
             if len(self._inputs) > 1:
                 raise PlanError(f"this job has several inputs: name one, as in push({self._inputs[0]}=rows)")
-            by_input = {self._inputs[0]: rows, **by_input}
-        feeds = [(self._number(name), data) for name, data in by_input.items()]
-        return self._fired(self._driver.push(number, data) for number, data in feeds)
+            if not by_input:
+                return self._fired(self._driver.push(0, rows))
+            raise PlanError("give the rows once, with or without the input's name")
+        for number, data in [(self._number(name), data) for name, data in by_input.items()]:
+            self._take(self._driver.push(number, data))
+        return self._fired(None)
 
     def advance_watermark(self, time: datetime | float | str) -> list[Row]:
         """Move the watermark of every input to `time`. It never moves back.
@@ -78,7 +81,7 @@ class Driver:
         >>> driver.advance_watermark(datetime(2025, 1, 1, 9, 1))
         [{'count': 5}]
         """
-        return self._fired([self._driver.advance_watermark(time)])
+        return self._fired(self._driver.advance_watermark(time))
 
     def advance_clock(self, duration: Duration) -> list[Row]:
         """Move processing time on. It starts at the epoch, and nothing else moves it. `idle` goes by it too.
@@ -87,7 +90,7 @@ class Driver:
         >>> driver.push(orders), driver.advance_clock("59s"), driver.advance_clock("1s")
         ([], [], [{'count': 5}])
         """
-        return self._fired([self._driver.advance_clock(duration)])
+        return self._fired(self._driver.advance_clock(duration))
 
     def finish(self) -> list[Row]:
         """End the input, which fires the windows that are still open.
@@ -96,7 +99,7 @@ class Driver:
         >>> driver.push(orders), driver.finish()
         ([], [{'count': 5}])
         """
-        return self._fired([self._driver.finish()])
+        return self._fired(self._driver.finish())
 
     @property
     def watermark(self) -> datetime | None:
@@ -162,11 +165,14 @@ class Driver:
     def __repr__(self) -> str:
         return f"<Driver: {self.status()}>"
 
-    def _fired(self, bursts: Iterable[_core.Burst]) -> list[Row]:
-        """If a step raises after it has fired rows, the next step returns them."""
-        for burst in bursts:
+    def _take(self, burst: _core.Burst | None) -> None:
+        if burst is not None:
             self._undelivered += burst.rows.to_list()
             self._aside.take(burst)
+
+    def _fired(self, burst: _core.Burst | None) -> list[Row]:
+        """If a step raises after it has fired rows, the next step returns them."""
+        self._take(burst)
         self._aside.warn_of_late_rows(so_far=True)
         fired, self._undelivered = self._undelivered, []
         return fired

@@ -30,7 +30,8 @@ class Execution:
     """The engine works in short bursts without the GIL. Between them no thread is alive, and Ctrl-C is heard.
 
     `collecting` says that nobody sees results before the end. `unattended` says that the caller shows nothing of its
-    own meanwhile, so a progress bar would not be in the way. `watched` says that its status may be asked for. `start` makes a run that goes on in other processes.
+    own meanwhile, so a progress bar would not be in the way. `watched` says that its status may be asked for.
+    `start` makes a run that goes on in other processes.
     """
 
     def __init__(

@@ -43,13 +43,15 @@ impl<'a> Rows<'a> {
     }
 
     pub fn into_blocks(self, size: usize) -> impl Iterator<Item = Rows<'a>> {
-        (0..self.len()).step_by(size).map(move |from| {
-            let to = self.len().min(from + size);
-            match &self {
-                Self::Range(range) => Self::Range(range.start + from..range.start + to),
-                Self::Picked(rows) => Self::Picked(&rows[from..to]),
-            }
-        })
+        (0..self.len()).step_by(size).map(move |from| self.slice(from..self.len().min(from + size)))
+    }
+
+    /// The rows at some `positions` in the choice.
+    pub fn slice(&self, positions: Range<usize>) -> Self {
+        match self {
+            Self::Range(range) => Self::Range(range.start + positions.start..range.start + positions.end),
+            Self::Picked(rows) => Self::Picked(&rows[positions]),
+        }
     }
 
     /// Fills `out` with `value` of each row.

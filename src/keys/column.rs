@@ -171,23 +171,23 @@ fn byte_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: &Rows, codes
     match rows {
         Rows::Range(range) => {
             let offsets = &offsets[range.start..=range.end];
-            if !short_codes(offsets, data, codes) {
-                codes
-                    .iter_mut()
-                    .zip(offsets.array_windows())
-                    .for_each(|(code, &[start, end])| *code = code_of(start, end));
-            }
+            let roomy = offsets[..codes.len()].iter().rposition(|start| start.as_usize() + 8 <= data.len());
+            let done = roomy.map(|last| last + 1).filter(|&count| short_codes(offsets, data, &mut codes[..count]));
+            let rest = codes.iter_mut().zip(offsets.array_windows()).skip(done.unwrap_or(0));
+            rest.for_each(|(code, &[start, end])| *code = code_of(start, end));
         }
         Rows::Picked(_) => rows.fill(codes, |row| code_of(offsets[row], offsets[row + 1])),
     }
 }
 
-/// Fills `codes` if all the keys are short, in passes so simple that most are vector code.
+/// Fills `codes` if all the keys are short, in passes so simple that most are vector code. Eight bytes of `data` must
+/// follow the start of each.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 fn short_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], codes: &mut [u64]) -> bool {
+    let offsets = &offsets[..=codes.len()];
     let lengths =
         || offsets.iter().zip(&offsets[1..]).map(|(start, end)| end.as_usize().wrapping_sub(start.as_usize()));
-    if offsets[codes.len()].as_usize() + 8 > data.len() || lengths().fold(0, |all, length| all | length) > SHORT {
+    if lengths().fold(0, |all, length| all | length) > SHORT {
         return false;
     }
     first_words(offsets, data, codes);

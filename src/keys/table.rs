@@ -51,9 +51,9 @@ impl KeyTable {
         }
     }
 
-    /// A table for a large chunk's own keys, which then rarely has to grow.
-    pub fn roomy(codec: &KeyCodec) -> Self {
-        Self { entries: vec![VACANT; Self::CACHED], ..Self::new(codec) }
+    /// A table that has no need to grow for so many `keys`.
+    pub fn with_capacity(codec: &KeyCodec, keys: usize) -> Self {
+        Self { entries: vec![VACANT; Self::room_for(keys).next_power_of_two()], ..Self::new(codec) }
     }
 
     /// One more than the greatest id given out.
@@ -124,6 +124,10 @@ impl KeyTable {
 
     /// As [`intern_block`](Self::intern_block), with the codes that [`Keys::deal`] gave.
     pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], upcoming: &Upcoming, ids: &mut [KeyId]) {
+        // Of an empty table the quick passes would leave every row.
+        if self.keys.is_empty() && ids.len() > 4 * FEW {
+            self.intern_coded(keys, &rows.slice(0..4 * FEW), &codes[..4 * FEW], upcoming, &mut ids[..4 * FEW]);
+        }
         let shift = self.shift();
         let any_long = self.keys.is_long(find_homes(codes, shift, ids));
         let (entries, large) = (&self.entries[..], self.is_large());

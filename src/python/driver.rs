@@ -63,9 +63,10 @@ impl PyDriver {
         self.driver.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn step(&mut self, py: Python, step: impl FnOnce(&mut Driver) -> Result<Output> + Send) -> Result<Burst> {
+    /// `None` if the step has nothing to tell.
+    fn step(&mut self, py: Python, step: impl FnOnce(&mut Driver) -> Result<Output> + Send) -> Result<Option<Burst>> {
         let output = py.detach(|| step(self.driver()))?;
-        self.reporter.burst(py, output, false)
+        (!output.is_empty()).then(|| self.reporter.burst(py, output, false)).transpose()
     }
 }
 
@@ -98,12 +99,12 @@ impl PyDriver {
         Ok(Self { driver: Mutex::new(driver), inputs, reporter: Reporter::new(&plan.0), anchors: plan.1.clone() })
     }
 
-    fn push(&mut self, py: Python, input: usize, rows: &Bound<PyAny>) -> Result<Burst> {
+    fn push(&mut self, py: Python, input: usize, rows: &Bound<PyAny>) -> Result<Option<Burst>> {
         let rows = joined(self.inputs[input].borrow_mut(py).converter.push(rows)?)?;
         self.step(py, |driver| rows.map_or_else(|| Ok(Output::default()), |rows| driver.push(input, rows)))
     }
 
-    fn advance_watermark(&mut self, py: Python, time: Bound<PyAny>) -> Result<Burst> {
+    fn advance_watermark(&mut self, py: Python, time: Bound<PyAny>) -> Result<Option<Burst>> {
         let column = read_column("time", std::slice::from_ref(&time), &Default::default())?;
         let Some(column) = column.filter(|_| !time.is_none()) else {
             bail!(Plan, "the watermark is a datetime, or a number in the time column's unit, got {time:?}");
@@ -111,11 +112,11 @@ impl PyDriver {
         self.step(py, |driver| driver.advance_watermark(column))
     }
 
-    fn advance_clock(&mut self, py: Python, duration: Span) -> Result<Burst> {
+    fn advance_clock(&mut self, py: Python, duration: Span) -> Result<Option<Burst>> {
         self.step(py, |driver| driver.advance_clock(duration.duration()?))
     }
 
-    fn finish(&mut self, py: Python) -> Result<Burst> {
+    fn finish(&mut self, py: Python) -> Result<Option<Burst>> {
         self.step(py, Driver::finish)
     }
 

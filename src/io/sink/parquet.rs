@@ -5,7 +5,7 @@ use std::io;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, UInt32Array};
 use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
@@ -17,8 +17,9 @@ use parquet::schema::types::ColumnPath;
 
 use super::Sink;
 use crate::error::{Error, Result};
-use crate::io::conform;
-use crate::io::parallel;
+use crate::flow::Rows;
+use crate::io::{conform, parallel};
+use crate::keys::{KeyCodec, KeyTable};
 
 /// The rows of a row group. Each thread encodes one at a time.
 const ROWS: usize = 1 << 18;
@@ -108,10 +109,30 @@ fn encode(
     for batch in group {
         let mut writers = writers.iter_mut();
         for (field, array) in schema.fields().iter().zip(batch.columns()) {
-            compute_leaves(field, array)?.iter().zip(&mut writers).try_for_each(|(leaf, it)| it.write(leaf))?;
+            compute_leaves(field, &coded(array).unwrap_or_else(|| array.clone()))?
+                .iter()
+                .zip(&mut writers)
+                .try_for_each(|(leaf, it)| it.write(leaf))?;
         }
     }
     writers.into_iter().map(|writer| writer.close()).collect()
+}
+
+/// Text that repeats itself, as a dictionary. The key table finds its values several times faster than the library.
+fn coded(array: &ArrayRef) -> Option<ArrayRef> {
+    const SAMPLE: usize = 4096;
+    if !array.data_type().is_string() || array.len() < 2 * SAMPLE {
+        return None;
+    }
+    let codec = KeyCodec::new([array.data_type().clone()]).ok()?;
+    let (keys, mut table) = (codec.encode(std::slice::from_ref(array)).ok()?, KeyTable::with_capacity(&codec, SAMPLE));
+    let mut ids = table.intern(&keys, &Rows::Range(0..SAMPLE));
+    if table.capacity() > SAMPLE * 3 / 4 {
+        return None;
+    }
+    ids.extend(table.intern(&keys, &Rows::Range(SAMPLE..array.len())));
+    let (ids, values) = (UInt32Array::new(ids.into(), array.nulls().cloned()), codec.decode(table.keys()).ok()?.pop()?);
+    Some(Arc::new(DictionaryArray::try_new(ids, values).ok()?))
 }
 
 fn append(file: &mut SerializedFileWriter<File>, chunks: Vec<ArrowColumnChunk>) -> Result<(), ParquetError> {

@@ -50,10 +50,12 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
         None => (DAWN, None),
     });
     let (limits, mut numbers, mut sorted): (Vec<_>, _, _) = (limits.collect(), [0; BLOCK], Sorted::default());
+    let marks = chunk.marks.each();
     for rows in doubtful {
         slicing.find(times, &Rows::Range(rows.clone()), &mut numbers[..rows.len()]);
         for (row, &number) in rows.zip(&numbers) {
-            let (mark, (fires, expires)) = (chunk.marks.at(row), limits[number as usize]);
+            let (mark, (fires, expires)) =
+                (marks.map_or(chunk.marks.start(), |marks| marks[row]), limits[number as usize]);
             if fires > mark || chunk.mask.as_ref().is_some_and(|mask| !mask.value(row)) {
                 continue;
             }

@@ -32,7 +32,8 @@ impl Partial {
         let (slices, most) = (work.slicing.slices.len() + usize::from(diverting.is_some()), 2 * count);
         let words = diverting.map(|mask| Vec::from_iter(mask.bit_chunks().iter_padded()));
         let mut accumulators: Vec<_> = spec.aggregates.iter().map(Aggregate::create).collect();
-        let (mut table, mut filled, mut slots) = (KeyTable::roomy(&spec.codec), Vec::new(), [0; BLOCK]);
+        let (mut table, mut filled, mut slots) =
+            (KeyTable::with_capacity(&spec.codec, count / 64), Vec::new(), [0; BLOCK]);
         let shown =
             |all: &[Box<dyn Accumulators>]| all.iter().zip(&work.inputs).find_map(|(it, input)| it.filled(input));
         let marks_slots = shown(&accumulators).is_none();

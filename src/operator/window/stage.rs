@@ -19,7 +19,7 @@ use crate::keys::{BLOCK, KeyList, KeyTable, Keys, deal};
 use crate::operator::{Outlook, Stage, Turn, Turnstile};
 use crate::time::{DAWN, END, extremes};
 
-/// Smaller chunks are not worth a second thread, or aggregating before they are stored.
+/// Smaller chunks are not worth a second thread.
 const LARGE: usize = 8 * 1024;
 
 pub struct WindowStage {
@@ -43,7 +43,7 @@ impl WindowStage {
             saved: OnceLock::new(),
         };
         // A trigger or evictor that does not suit the stream says so now.
-        stage.store().map(|_| stage)
+        if stage.spec.shared_grid().is_some() { Ok(stage) } else { stage.store().map(|_| stage) }
     }
 
     pub(super) fn store(&self) -> Result<Box<dyn Store>> {
@@ -125,8 +125,11 @@ impl WindowStage {
         };
         let (mask, stragglers) = (sorted.on_time.as_ref(), sorted.stragglers);
         if dealing.lanes() == 1 {
-            let large = grid.filter(|_| work.chunk.len() >= LARGE);
-            let partial = large.map(|_| Partial::new(&self.spec, work, mask)).transpose()?.flatten();
+            let partial = grid
+                .filter(|_| work.chunk.len() >= BLOCK / 2)
+                .map(|_| Partial::new(&self.spec, work, mask))
+                .transpose()?
+                .flatten();
             let rows = mask.filter(|_| partial.is_none()).map(set_rows);
             return Ok((vec![Share { rows, codes: None, partial, stragglers }], sorted.late));
         }
