@@ -1,15 +1,19 @@
-"""Times each kind of window, step and interface against a plain tumbling sum on the same rows.
+"""Times each kind of window, step and interface against a plain tumbling sum on the same rows, and against Polars
+where it can compute the same.
 
 python features.py [FEATURE ...]
 """
 
+import math
 import sys
 import timeit
 import warnings
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from workloads import Workload
@@ -19,6 +23,8 @@ import ebbtide as et
 ROWS = 5_000_000
 # The most that these may cost, as a multiple of the plain window.
 GOALS = {"allowed_lateness": 1.5, "zone": 1.5, "filter": 1.5}
+# The least lead over Polars.
+LEAD = 1.5
 
 
 def features(table: pa.Table) -> dict[str, Callable[[], Any]]:
@@ -79,14 +85,56 @@ def features(table: pa.Table) -> dict[str, Callable[[], Any]]:
     }
 
 
+def in_polars(table: pa.Table) -> dict[str, pl.LazyFrame]:
+    """The last column of each has the same total as the feature's."""
+    rows, money = pl.DataFrame(table).rechunk().lazy(), pl.col("money")
+
+    def windows(frame: pl.LazyFrame = rows, keys: tuple[str, ...] = ("uid",)) -> Any:
+        return frame.group_by(*keys, window=pl.col("ts").dt.epoch("ms") // 10_000)
+
+    def loaded(**columns: pl.Expr) -> pl.LazyFrame:
+        return rows.with_columns(**columns).collect().lazy()
+
+    hundreds = rows.group_by("uid", number=pl.int_range(pl.len()).over("uid") // 100)
+    return {
+        "plain": windows().agg(money.sum()),
+        "filter": windows(rows.filter(money > 2500)).agg(money.sum()),
+        "with_columns": windows().agg((money * 1.2).sum()),
+        "dictionary_keys": windows(loaded(uid=pl.col("uid").cast(pl.Categorical))).agg(money.sum()),
+        "null_keys": windows(loaded(uid=pl.when(money >= 500).then("uid"))).agg(money.sum()),
+        "composite_keys": windows(loaded(big=money > 5000), ("uid", "big")).agg(money.sum()),
+        "window_all": windows(keys=()).agg(money.sum()),
+        "count_window": hundreds.agg(pl.len(), pl.last("ts"), money.sum()).filter(pl.col("len") == 100),
+        "running": rows.select("uid", "ts", money.cum_sum().over("uid")),
+        "max_by": windows().agg(pl.col("ts").max_by(money), money.max()),
+        "first_and_last": windows().agg(first=money.first(), last=money.last()),
+        "std": windows().agg(money.std()),
+        "count_distinct": windows().agg(money.n_unique()),
+        "quantile": windows().agg(money.median()),
+        "union": windows(pl.concat([rows.head(ROWS // 2)] * 2)).agg(money.sum()),
+    }
+
+
+def best(run: Callable[[], Any]) -> float:
+    return min(timeit.repeat(run, number=1, repeat=5))
+
+
 def main() -> int:
     warnings.simplefilter("ignore", et.LateRowsWarning)
-    runs, seconds = features(Workload(rows=ROWS).table()), {}
+    table, seconds, missed = Workload(rows=ROWS).table(), {}, []
+    runs, peers = features(table), in_polars(table)
     for name in ["plain", *(sys.argv[1:] or list(runs)[1:])]:
-        seconds[name] = min(timeit.repeat(runs[name], number=1, repeat=5))
-        print(f"{name:22}{seconds[name] * 1000:8.1f} ms {seconds[name] / seconds['plain']:6.2f}x", flush=True)
-    missed = [name for name, goal in GOALS.items() if seconds.get(name, 0) > goal * seconds["plain"]]
-    print(f"over goal: {', '.join(missed)}" if missed else "all goals met")
+        seconds[name] = best(runs[name])
+        line = f"{name:22}{seconds[name] * 1000:8.1f} ms {seconds[name] / seconds['plain']:6.2f}x plain"
+        if (peer := peers.get(name)) is not None:
+            theirs = min(best(partial(peer.collect, engine=engine)) for engine in ("in-memory", "streaming"))
+            line += f"   Polars {theirs * 1000:6.1f} ms {theirs / seconds[name]:5.2f}x"
+            if not math.isclose(*(pl.DataFrame(result)[:, -1].sum() for result in (runs[name](), peer.collect()))):
+                raise SystemExit(f"{name}: the answers differ")
+            missed += [name] * (theirs < LEAD * seconds[name])
+        missed += [name] * (seconds[name] > GOALS.get(name, math.inf) * seconds["plain"])
+        print(line, flush=True)
+    print(f"goals missed: {', '.join(missed)}" if missed else "all goals met")
     return int(bool(missed))
 
 

@@ -102,3 +102,9 @@ def test_quoted_keys_that_spell_one_number_stay_apart(read):
     keys = ["1.1", "1.10", "1", "1.0", "1000", "1e3"]
     events = read(*({"time": "2024-05-01 09:00", "k": key} for key in keys))
     assert sorted(row["k"] for row in events.key_by("k").window("1h").count()) == sorted(keys)
+
+
+def test_a_fault_within_a_value_is_placed_in_its_line(tmp_path):
+    (tmp_path / "events.jsonl").write_bytes(b'{"a":1,"b":"x"}\n{"a":2222222222,"b":"ab\xff"}\n')
+    with pytest.raises(et.DataError, match="at byte 24"):
+        et.read_jsonl(tmp_path / "events.jsonl").collect()

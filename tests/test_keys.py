@@ -46,6 +46,17 @@ def test_keys_come_back_unchanged_and_sorted_with_null_last(values, form):
     assert result["count"].to_pylist() == [2] * (len(values) + 1)
 
 
+@pytest.mark.parametrize("values", ASCENDING, ids=lambda values: str(values.type))
+def test_composite_keys_that_repeat_are_counted_as_a_counter_does(values):
+    rng, nullable = np.random.default_rng(1), pa.concat_arrays([values, pa.nulls(1, values.type)])
+    first, second = (nullable.take(rng.integers(0, len(nullable), 20_000)) for _ in range(2))
+    columns = [first, second.dictionary_encode(), pa.array(rng.random(20_000) < 0.5)]
+    expected = Counter(zip(*(column.to_pylist() for column in columns), strict=True))
+    result = counts(*columns).to_pylist()
+    assert len(result) == len(expected)
+    assert {(row["k0"], row["k1"], row["k2"]): row["count"] for row in result} == expected
+
+
 def test_string_views_are_keys():
     result = counts(pa.array([*TEXT, None, *TEXT], pa.string_view()))
     assert result["k0"].to_pylist() == [*sorted(TEXT), None]

@@ -159,6 +159,30 @@ def test_a_generator_may_reuse_its_dict():
     assert rows_of(counting()) == [{"n": 0}, {"n": 1}, {"n": 2}]
 
 
+@pytest.mark.parametrize("make", [lambda *values: dict(zip("ab", values, strict=True)), lambda *values: values])
+def test_a_generator_may_change_the_values_that_it_gave(make):
+    def growing():
+        items, tally = [], {}
+        for tally["n"] in range(3):
+            items.append(tally["n"])
+            yield make(items, tally)
+
+    rows = et.stream(growing(), names=["a", "b"]).collect().to_list()
+    assert rows == [{"a": list(range(n + 1)), "b": {"n": n}} for n in range(3)]
+
+
+def test_the_rows_before_a_generators_exception_are_processed():
+    def failing():
+        yield from ({"t": n} for n in range(5))
+        raise KeyError("gone")
+
+    seen = []
+    stream = et.stream(failing()).with_event_time("t", unit="s", delay=0).filter(lambda row: not seen.append(row))
+    with pytest.raises(KeyError, match="gone"):
+        list(stream.window_all("1h").count())
+    assert len(seen) == 5
+
+
 def test_a_row_that_makes_a_window_due_is_processed_before_the_next_is_asked_for():
     asked = []
 

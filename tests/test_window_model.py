@@ -4,6 +4,7 @@ import random
 import warnings
 from collections import Counter
 from datetime import timedelta
+from itertools import permutations
 
 import pyarrow as pa
 import pytest
@@ -153,3 +154,13 @@ def test_running_results_of_many_rows_equal_a_loop(threads):
     stream = et.stream(table_of(rows, 10**6)).with_event_time("time", unit="ms", delay=0).filter("`value` > -50")
     running = stream.key_by("key").sum("value").collect(threads=threads)
     assert [(row["key"], row["value"]) for row in running] == expected
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 5])
+@pytest.mark.parametrize("last_keys", list(map("".join, permutations("abcd"))))
+def test_the_results_of_lanes_are_merged_in_firing_order(threads, last_keys):
+    table = {"time": [0] * 10_000 + [10, 20, 30, 40], "key": list("abcd" * 2_500 + last_keys)}
+    timed = et.stream(table).with_event_time("time", unit="ms", delay=0)
+    sessions = timed.key_by("key").window(et.session("1s")).count()
+    assert "".join(row["key"] for row in sessions.collect(threads=threads)) == last_keys
+    assert len(sessions.window_all("5ms").count().collect(threads=threads)) == 4

@@ -153,6 +153,6 @@ def test_times_in_units_that_parquet_lacks_are_still_times_to_other_programs(tmp
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
 def test_repeated_text_reaches_parquet_as_it_is(kind, tmp_path):
     few = [None, "", "ann", "é", "a name of more than seven bytes"] * 4000
-    table = pa.table({"text": pa.array(few + [f"new {n}" for n in range(9000)], kind)})
+    table = pa.table({"text": pa.array(few + [f"new {n}" for n in range(200)], kind)})
     et.stream(table).write_parquet(tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet") == table

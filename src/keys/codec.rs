@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type, UInt64Type};
-use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, StringArray};
+use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, StringArray, UInt32Array};
 use arrow_buffer::OffsetBuffer;
 use arrow_cast::cast;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::{DataType, SortOptions};
+use arrow_select::take::take_arrays;
 
 use super::KeyList;
 use super::column::{Form, Keys};
+use super::repeats::combinations;
 use crate::bail;
 use crate::error::Result;
 
@@ -67,15 +69,23 @@ impl KeyCodec {
         match &self.kind {
             Kind::Unkeyed => Ok(Keys::none()),
             Kind::Word | Kind::Bytes => self.encode_one(&columns[0]),
-            Kind::Composite(converter) => {
-                let plain = columns.iter().zip(&self.types).map(|(column, kind)| match kind.is_floating() {
-                    true => Ok(cast(&canonical(column)?, kind)?),
-                    false => Ok(cast(column, kind)?),
-                });
-                let rows = converter.convert_columns(&plain.collect::<Result<Vec<_>>>()?)?;
-                Ok(Keys { form: Form::Bytes(rows.try_into_binary()?), nulls: None })
+            // The row format is slow to make, hash and compare, so it is made once for each key if they are few.
+            Kind::Composite(converter) if let Some((indices, rows)) = combinations(columns) => {
+                let (size, each) = (rows.len(), take_arrays(columns, &UInt32Array::from(rows), None)?);
+                let values = Box::new(self.encode_rows(converter, &each)?);
+                Ok(Keys { form: Form::Dictionary { indices: indices.into(), values, size }, nulls: None })
             }
+            Kind::Composite(converter) => self.encode_rows(converter, columns),
         }
+    }
+
+    fn encode_rows(&self, converter: &RowConverter, columns: &[ArrayRef]) -> Result<Keys> {
+        let plain = columns.iter().zip(&self.types).map(|(column, kind)| match kind.is_floating() {
+            true => Ok(cast(&canonical(column)?, kind)?),
+            false => Ok(cast(column, kind)?),
+        });
+        let rows = converter.convert_columns(&plain.collect::<Result<Vec<_>>>()?)?;
+        Ok(Keys { form: Form::Bytes(rows.try_into_binary()?), nulls: None })
     }
 
     fn encode_one(&self, column: &ArrayRef) -> Result<Keys> {

@@ -7,6 +7,7 @@ mod codec;
 mod column;
 mod deal;
 mod list;
+mod repeats;
 mod table;
 mod upcoming;
 
@@ -16,6 +17,7 @@ pub use codec::{KeyCodec, ordered};
 pub use column::Keys;
 pub use deal::{Hand, deal};
 pub use list::KeyList;
+pub use repeats::repeats;
 pub use table::KeyTable;
 pub use upcoming::Upcoming;
 

@@ -20,6 +20,7 @@ mod table;
 mod user;
 mod values;
 
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
 /// Runs allocate and free large buffers on several threads, which the system allocator hands back to the kernel.
@@ -29,6 +30,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Nothing here is tested without the GIL, so a free-threaded Python is asked to turn it on.
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    if cfg!(debug_assertions) {
+        let message = c"this is a debug build of ebbtide, and many times slower; build it with --release";
+        PyErr::warn(module.py(), &module.py().get_type::<PyRuntimeWarning>(), message, 1)?;
+    }
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     aggregate::register(module)?;
     burst::register(module)?;

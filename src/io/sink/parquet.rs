@@ -17,9 +17,8 @@ use parquet::schema::types::ColumnPath;
 
 use super::Sink;
 use crate::error::{Error, Result};
-use crate::flow::Rows;
 use crate::io::{conform, parallel};
-use crate::keys::{KeyCodec, KeyTable};
+use crate::keys::repeats;
 
 /// The rows of a row group. Each thread encodes one at a time.
 const ROWS: usize = 1 << 18;
@@ -120,18 +119,8 @@ fn encode(
 
 /// Text that repeats itself, as a dictionary. The key table finds its values several times faster than the library.
 fn coded(array: &ArrayRef) -> Option<ArrayRef> {
-    const SAMPLE: usize = 4096;
-    if !array.data_type().is_string() || array.len() < 2 * SAMPLE {
-        return None;
-    }
-    let codec = KeyCodec::new([array.data_type().clone()]).ok()?;
-    let (keys, mut table) = (codec.encode(std::slice::from_ref(array)).ok()?, KeyTable::with_capacity(&codec, SAMPLE));
-    let mut ids = table.intern(&keys, &Rows::Range(0..SAMPLE));
-    if table.capacity() > SAMPLE * 3 / 4 {
-        return None;
-    }
-    ids.extend(table.intern(&keys, &Rows::Range(SAMPLE..array.len())));
-    let (ids, values) = (UInt32Array::new(ids.into(), array.nulls().cloned()), codec.decode(table.keys()).ok()?.pop()?);
+    let (ids, values, codec) = Some(array).filter(|array| array.data_type().is_string()).and_then(repeats)?;
+    let (ids, values) = (UInt32Array::new(ids.into(), array.nulls().cloned()), codec.decode(&values).ok()?.pop()?);
     Some(Arc::new(DictionaryArray::try_new(ids, values).ok()?))
 }
 

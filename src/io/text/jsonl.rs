@@ -50,9 +50,14 @@ fn value(json: &mut Jiter, peek: Peek, depth: usize) -> Result<Value<'static>, M
 }
 
 fn read(line: &[u8], member: &Member) -> Result<Value<'static>, Malformed> {
-    let mut json = parser(&line[member.value.clone()]);
-    let peek = json.peek()?;
-    value(&mut json, peek, 0)
+    let parse = |text: &[u8]| {
+        let mut json = parser(text);
+        let peek = json.peek()?;
+        value(&mut json, peek, 0)
+    };
+    // An error must name the place in the line, so the value is then read again behind as many blanks.
+    let text = &line[member.value.clone()];
+    parse(text).or_else(|_| parse(&[&vec![b' '; member.value.start], text].concat()))
 }
 
 /// Adds a member that is not spelt in the commonest way, and gives it back if it does not fit.

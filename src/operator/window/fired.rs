@@ -118,7 +118,8 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
         _ => spec.sorts(window.iter().map(|place| place.run.rows as usize).sum()),
     };
     let follows = |[a, b]: &[Place; 2]| if a.part == b.part { a.rows().end == b.rows().start } else { b.first == 0 };
-    let mut chunks = if places.array_windows().all(follows) && !windows().any(must_sort) {
+    let are_whole = places.first().is_none_or(|place| place.first == 0) && places.array_windows().all(follows);
+    let mut chunks = if are_whole && !windows().any(must_sort) {
         let firsts = places.iter().filter(|place| place.first == 0);
         firsts.map(|place| render(spec, &parts[place.part as usize], &mut constants)).collect::<Result<_>>()?
     } else {

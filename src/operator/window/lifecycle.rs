@@ -1,6 +1,6 @@
 //! The store with a pane for each key and window: assign, reject late rows, add, trigger, emit, purge, expire.
 //!
-//! Keys do not affect each other, so a key's timers need only fire before its own next row, or at the chunk's end.
+//! Keys do not affect each other, so a key's timers need only fire before a row that they affect, or at the chunk's end.
 //! [`fired`](super::fired) restores the order. Only when a user's function could tell are timers fired on the dot.
 
 use std::sync::Arc;

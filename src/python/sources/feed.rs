@@ -54,7 +54,8 @@ impl Feed {
             Data::Rows(rows, _) => self.items(&rows),
             Data::Lazy(object) if is_arrow(&object)? => self.items(&[object]),
             Data::Lazy(items) => {
-                self.items(&items.try_iter()?.map(|item| snapshot(item?)).collect::<PyResult<Vec<_>>>()?)
+                let kept = |item| if is_arrow(&item)? { Ok(item) } else { snapshot(item) };
+                self.items(&items.try_iter()?.map(|item| kept(item?)).collect::<PyResult<Vec<_>>>()?)
             }
         }
     }

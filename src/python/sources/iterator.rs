@@ -96,6 +96,8 @@ impl Source for Iterable {
 enum Items {
     Python(Py<PyIterator>),
     Arrow(Batches),
+    /// The iterator has raised, after rows that come first.
+    Failed(PyErr),
     Ended,
 }
 
@@ -114,11 +116,12 @@ struct IterableReader {
 
 impl IterableReader {
     fn read(&mut self) -> Result<()> {
-        let (pieces, ended) = match &mut self.items {
+        let (pieces, next) = match &mut self.items {
             Items::Ended => return Ok(()),
+            Items::Failed(error) => return Err(Python::attach(|py| error.clone_ref(py)).into()),
             Items::Arrow(batches) => match batches.next() {
-                Some(batch) => (vec![self.feed.batch(batch?)?], false),
-                None => (Vec::new(), true),
+                Some(batch) => (vec![self.feed.batch(batch?)?], None),
+                None => (Vec::new(), Some(Items::Ended)),
             },
             Items::Python(iterator) => {
                 Python::attach(|py| gather(iterator.bind(py), self.gather, self.quiet.as_ref(), &mut self.feed))?
@@ -127,24 +130,24 @@ impl IterableReader {
         self.ready.extend(pieces);
         if self.feed.done() > 0 {
             self.gave_rows.store(true, Ordering::Relaxed);
-        } else if ended && self.gave_rows.load(Ordering::Relaxed) {
+        } else if matches!(next, Some(Items::Ended)) && self.gave_rows.load(Ordering::Relaxed) {
             bail!(Plan, "{USED_UP}");
         }
-        if ended {
-            self.items = Items::Ended;
+        if let Some(next) = next {
+            self.items = next;
         }
         Ok(())
     }
 }
 
-/// Takes `least` rows, and more while they are `quiet`, stopping after an Arrow object. Also says whether the iterator
-/// has ended.
+/// Takes `least` rows, and more while they are `quiet`, stopping after an Arrow object. Also says what has become of
+/// the iterator, if it is over.
 fn gather(
     iterator: &Bound<PyIterator>,
     least: usize,
     quiet: Option<&Quiet>,
     feed: &mut Feed,
-) -> Result<(Vec<Decoded>, bool)> {
+) -> Result<(Vec<Decoded>, Option<Items>)> {
     let (py, mut rows) = (iterator.py(), Vec::new());
     let (quiet, peek) = (quiet.map(|quiet| (quiet, PyString::intern(py, &quiet.column))), Peek::new(py)?);
     let is_quiet = |row: &Bound<PyAny>| {
@@ -152,18 +155,21 @@ fn gather(
         Some(quiet.has(&cell(&row.cast::<PyDict>().ok()?.get_item(column).ok()??, peek).ok()?))
     };
     for item in iterator.clone() {
-        let item = item?;
+        let item = match item {
+            Ok(item) => item,
+            Err(error) => return Ok((feed.items(&rows)?, Some(Items::Failed(error)))),
+        };
         if !item.is_instance_of::<PyDict>() && is_arrow(&item)? {
             let mut pieces = feed.items(&rows)?;
             pieces.extend(feed.items(&[item])?);
-            return Ok((pieces, false));
+            return Ok((pieces, None));
         }
         rows.push(snapshot(item)?);
         if rows.len() >= BATCH_ROWS || rows.len() >= least && is_quiet(&rows[rows.len() - 1]) != Some(true) {
-            return Ok((feed.items(&rows)?, false));
+            return Ok((feed.items(&rows)?, None));
         }
     }
-    Ok((feed.items(&rows)?, true))
+    Ok((feed.items(&rows)?, Some(Items::Ended)))
 }
 
 impl Reader for IterableReader {

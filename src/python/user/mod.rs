@@ -7,7 +7,6 @@ mod batch_step;
 mod callback;
 mod clock;
 mod contents;
-mod copy;
 mod evictor;
 mod function;
 mod hooks;

@@ -11,13 +11,12 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyString, PyTuple};
 
-use super::copy::{copy, copy_dict, is_scalar};
 use crate::aggregate::plain;
 use crate::error::Result;
 use crate::flow::{Needs, State, Usage};
 use crate::io::Decoded;
 use crate::io::cell::{Declared, unify};
-use crate::python::values::{RowReader, Typing, members};
+use crate::python::values::{RowReader, Typing, copy, copy_dict, is_scalar, members};
 
 const COLUMNS: &str = "result columns";
 const DONE: &str = "results";

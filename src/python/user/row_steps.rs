@@ -8,7 +8,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::callback::Callback;
-use super::copy::struct_of;
 use super::results::Results;
 use super::rows::each_row;
 use crate::error::Result;
@@ -17,7 +16,7 @@ use crate::io::cell::Declared;
 use crate::operator::{Operator, Turn, in_order};
 use crate::plan::{self, Step};
 use crate::python::anchors::Anchors;
-use crate::python::values::declared;
+use crate::python::values::{declared, struct_of};
 
 const KEY: &str = "key";
 

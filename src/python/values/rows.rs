@@ -285,17 +285,6 @@ pub fn members<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, Py
     Ok(Some(record))
 }
 
-/// `row` as it is now, for when its maker may change it before it is read.
-pub fn snapshot(row: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
-    if row.is_instance_of::<PyTuple>() {
-        Ok(row)
-    } else if let Ok(list) = row.cast::<PyList>() {
-        Ok(list.to_tuple().into_any())
-    } else {
-        members(&row)?.map_or(Ok(row), |members| Ok(members.copy()?.into_any()))
-    }
-}
-
 /// The values of one column, if they all fit one type.
 pub fn read_column(name: &str, objects: &[Bound<PyAny>], declared: &Declared) -> Result<Option<ArrayRef>> {
     let (notation, mut tally) = (Notation::default(), Tally::default());

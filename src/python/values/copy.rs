@@ -1,12 +1,12 @@
-//! A result as it is now. A function may return its own accumulator, and change it before the batch is built.
+//! Values as they are now. A generator or a function may change what it gave before the batch is built.
 
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
+use super::{members, part_name};
 use crate::error::Error;
 use crate::io::cell::Value;
-use crate::python::values::{members, part_name};
 
 #[inline]
 pub fn is_scalar(value: &Bound<PyAny>) -> bool {
@@ -24,11 +24,7 @@ pub fn copy<'py>(value: &Bound<'py, PyAny>, depth: usize) -> PyResult<Bound<'py,
     if is_scalar(value) {
         Ok(value.clone())
     } else if depth > Value::MAX_DEPTH {
-        Err(Error::Data(format!(
-            "a function's result contains itself, or is nested more than {} deep",
-            Value::MAX_DEPTH
-        ))
-        .into())
+        Err(Error::Data(format!("a value contains itself, or is nested more than {} deep", Value::MAX_DEPTH)).into())
     } else if let Ok(list) = value.cast::<PyList>() {
         Ok(PyList::new(py, list.iter().map(|item| copy(&item, depth + 1)).collect::<PyResult<Vec<_>>>()?)?.into_any())
     } else if let Some(record) = members(value)? {
@@ -48,6 +44,24 @@ pub fn copy_dict<'py>(record: &Bound<'py, PyDict>, depth: usize) -> PyResult<Bou
         own.set_item(name, copy(&value, depth)?)?;
     }
     Ok(own)
+}
+
+/// A row of a source. What can be hashed does not change, and stays as it is.
+pub fn snapshot(row: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
+    let can_change = |value: &Bound<PyAny>| !is_scalar(value) && value.hash().is_err();
+    if let Some(record) = members(&row)? {
+        let own = record.copy()?;
+        for (name, value) in record.iter().filter(|(_, value)| can_change(value)) {
+            own.set_item(name, copy(&value, 0)?)?;
+        }
+        Ok(own.into_any())
+    } else if row.is_instance_of::<PyList>() || row.is_instance_of::<PyTuple>() {
+        let values =
+            row.try_iter()?.map(|value| value.and_then(|it| if can_change(&it) { copy(&it, 0) } else { Ok(it) }));
+        Ok(PyTuple::new(row.py(), values.collect::<PyResult<Vec<_>>>()?)?.into_any())
+    } else {
+        copy(&row, 0)
+    }
 }
 
 /// Whether a list could not hold all of `parts`, as with text and a number.

@@ -1,0 +1,43 @@
+//! Columns that hold few different values, as numbers for those.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use super::column::{Form, Keys};
+use super::{BLOCK, KeyCodec, KeyId, KeyList, KeyTable, Upcoming};
+use crate::flow::Rows;
+
+/// A column is worth numbering if its values come this often on average.
+const REPEATS: usize = 32;
+
+/// Each row's number among the different values of `column`, and those values. `None` if there are many.
+pub fn repeats(column: &ArrayRef) -> Option<(Vec<KeyId>, KeyList, KeyCodec)> {
+    let codec = KeyCodec::new([column.data_type().clone()]).ok().filter(|_| column.len() >= BLOCK)?;
+    let (ids, values) = number(&codec, &codec.encode(std::slice::from_ref(column)).ok()?, column.len())?;
+    Some((ids, values, codec))
+}
+
+/// Each row's number among the different combinations of `columns`, and a row that has each. `None` if there are many.
+pub(super) fn combinations(columns: &[ArrayRef]) -> Option<(Vec<KeyId>, Vec<u32>)> {
+    let (first, others) = columns.split_first().filter(|(_, others)| !others.is_empty())?;
+    let (mut ids, mut values, _) = repeats(first)?;
+    for column in others {
+        let pairs = ids.iter().zip(repeats(column)?.0).map(|(&id, own)| i64::from(id) << 32 | i64::from(own));
+        let pairs = Keys { form: Form::Words(pairs.collect::<Vec<_>>().into()), nulls: None };
+        (ids, values) = number(&KeyCodec::new([DataType::Int64]).ok()?, &pairs, ids.len())?;
+    }
+    let mut rows = vec![0; values.len()];
+    ids.iter().zip(0..).for_each(|(&id, row)| rows[id as usize] = row);
+    Some((ids, rows))
+}
+
+fn number(codec: &KeyCodec, keys: &Keys, rows: usize) -> Option<(Vec<KeyId>, KeyList)> {
+    let (mut table, mut ids, mut known) = (KeyTable::with_capacity(codec, rows / REPEATS), vec![0; rows], Vec::new());
+    for (block, ids) in Rows::Range(0..rows).blocks(BLOCK).zip(ids.chunks_mut(BLOCK)) {
+        table.intern_block(keys, &block, &mut known, &Upcoming::default(), ids);
+        if table.capacity() > rows / REPEATS {
+            return None;
+        }
+    }
+    Some((ids, table.into_keys()))
+}
