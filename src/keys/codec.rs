@@ -154,7 +154,7 @@ impl KeyCodec {
                 }
             }
         };
-        Ok(vec![cast(&column, &self.types[0])?])
+        Ok(vec![if *column.data_type() == self.types[0] { column } else { cast(&column, &self.types[0])? }])
     }
 }
 

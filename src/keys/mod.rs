@@ -62,7 +62,7 @@ pub fn prefetch<T>(items: &[T], index: usize) {
 
 #[inline(always)]
 #[allow(unsafe_code, unused_variables, reason = "it halves the time for many long keys, and has no safe form yet")]
-fn prefetch_at(address: *const u8) {
+pub fn prefetch_at(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE, and a prefetch of any address reads nothing and cannot fault.
     unsafe {

@@ -90,6 +90,9 @@ pub fn retyped(schema: SchemaRef, typing: &Typing) -> Result<SchemaRef> {
 /// `batch` with the names and types that the user asked for.
 pub fn as_asked(batch: RecordBatch, typing: &Typing) -> Result<RecordBatch> {
     let schema = retyped(batch.schema(), typing)?;
+    if schema == batch.schema() {
+        return Ok(batch);
+    }
     let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| convert(array, field, true));
     batch_of(schema.clone(), columns.collect::<Result<_>>()?, batch.num_rows())
 }

@@ -2,43 +2,39 @@
 
 use arrow_schema::TimeUnit;
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
     PyBool, PyByteArray, PyBytes, PyDate, PyDateTime, PyDelta, PyDict, PyFloat, PyFrozenSet, PyInt, PyList, PySet,
     PyString, PyTime, PyTuple, PyType,
 };
+use pyo3::{PyTypeInfo, intern};
 
 use super::moments::{Peek, instant};
 use super::rows::members;
 use crate::io::cell::Value;
 
 pub fn cell<'a>(object: &'a Bound<PyAny>, peek: Option<Peek>) -> PyResult<Value<'a>> {
-    with_cell(object, peek, |value| value)
+    match with_plain(object, peek, |value| value) {
+        Some(value) => Ok(value),
+        None => peek.map_or(Ok(None), |peek| peek.read(object))?.map_or_else(|| owned(object, 0), Ok),
+    }
 }
 
-/// Hands the cell to `take`. Inlined for each of the usual types, that is far faster than moving it in a result.
+/// Hands the cell to `take` if it is of a usual type, and runs no Python code. Inlined for each of those types, that is
+/// far faster than moving the cell in a result.
 #[inline(always)]
-pub fn with_cell<'a, R>(
-    object: &'a Bound<PyAny>,
-    peek: Option<Peek>,
-    take: impl FnOnce(Value<'a>) -> R,
-) -> PyResult<R> {
-    Ok(if let Some((false, seconds, nanos)) = peek.and_then(|peek| peek.fields(object)) {
-        take(Value::Instant { seconds, nanos, unit: TimeUnit::Microsecond, zone: None })
-    } else if let Ok(text) = object.cast_exact::<PyString>()
-        && let Ok(text) = text.to_str()
-    {
-        take(Value::Text(text.into()))
-    } else if let Ok(float) = object.cast_exact::<PyFloat>() {
-        take(Value::Float(float.value()))
-    } else if object.is_exact_instance_of::<PyInt>()
-        && let Ok(whole) = object.extract()
-    {
-        take(Value::Int(whole))
+pub fn with_plain<'a, R>(object: &'a Bound<PyAny>, peek: Option<Peek>, take: impl FnOnce(Value<'a>) -> R) -> Option<R> {
+    let (py, kind) = (object.py(), object.get_type_ptr());
+    Some(if kind == PyString::type_object_raw(py) {
+        take(Value::Text(object.cast_exact::<PyString>().ok()?.to_str().ok()?.into()))
+    } else if kind == PyFloat::type_object_raw(py) {
+        take(Value::Float(object.cast_exact::<PyFloat>().ok()?.value()))
+    } else if kind == PyInt::type_object_raw(py) {
+        take(Value::Int(object.extract().ok()?))
     } else {
-        take(peek.map_or(Ok(None), |peek| peek.read(object))?.map_or_else(|| owned(object, 0), Ok)?)
+        let (false, seconds, nanos) = peek?.fields(object)? else { return None };
+        take(Value::Instant { seconds, nanos, unit: TimeUnit::Microsecond, zone: None })
     })
 }
 

@@ -10,13 +10,14 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMapping, PyString, PyTuple};
 
-use super::cells::{cell, with_cell};
+use super::cells::{cell, with_plain};
 use super::moments::Peek;
 use crate::bail;
 use crate::error::Result;
 use crate::flow::{Needs, Origin, Usage};
 use crate::io::Decoded;
 use crate::io::cell::{Builder, Column, Declared, Fit, Misfit, Notation, Tally, assemble, schema_of};
+use crate::keys::{AHEAD, prefetch_at};
 
 /// Rows from which a long list's types are first guessed.
 const SAMPLE: usize = 64;
@@ -156,6 +157,7 @@ impl RowReader {
         // Rows mostly share their key objects, in one order.
         let mut recent: Vec<Option<(Bound<PyAny>, usize)>> = vec![None; builders.len()];
         for (index, row) in rows.iter().enumerate() {
+            rows.get(index + AHEAD).inspect(|far| prefetch_at(far.as_ptr().cast()));
             let mut filled = 0;
             let made;
             let record = if let Ok(dict) = row.cast_exact::<PyDict>() {
@@ -167,10 +169,14 @@ impl RowReader {
                     .unwrap_or_else(|()| PyDict::new(row.py()));
                 &made
             };
-            for (position, (key, object)) in record.iter().enumerate() {
+            #[expect(unsafe_code, reason = "it takes a quarter off the time to read a list of dicts")]
+            // SAFETY: Python code runs only once the key and the object have been given references of their own.
+            let items = unsafe { borrowed_items(record) };
+            for (position, [key, object]) in items.enumerate() {
                 let place = match recent.get(position) {
-                    Some(Some((known, place))) if known.is(&key) => *place,
+                    Some(Some((known, place))) if known.is(&*key) => *place,
                     _ => {
+                        let (key, object) = (key.to_owned(), object.to_owned());
                         let Some(place) = self.place(&key, position) else {
                             misfits.extend(self.stray(index, &key, &object));
                             continue;
@@ -180,14 +186,19 @@ impl RowReader {
                     }
                 };
                 filled += 1;
-                let fits = with_cell(
+                let builder = &mut builders[place];
+                let fits = with_plain(
                     &object,
                     peek,
                     #[inline(always)]
-                    |value| builders[place].push(&value),
-                )?;
-                if !fits && self.uses(&self.columns[place].name) {
-                    misfits.push(self.columns[place].misfit(index, &cell(&object, peek)?, &self.notation));
+                    |value| builder.push(&value),
+                );
+                if fits != Some(true) {
+                    let object = object.to_owned();
+                    let value = cell(&object, peek)?;
+                    if !fits.unwrap_or_else(|| builder.push(&value)) && self.uses(&self.columns[place].name) {
+                        misfits.push(self.columns[place].misfit(index, &value, &self.notation));
+                    }
                 }
             }
             if filled < builders.len() {
@@ -248,6 +259,21 @@ impl RowReader {
         names.iter().zip(values).try_for_each(|(name, value)| record.set_item(name, value))?;
         Ok(Ok(record))
     }
+}
+
+/// The keys and values of `dict`. The stable ABI makes a call of each change to a reference count, so none is counted.
+///
+/// # Safety
+///
+/// An item must not be used once Python code has run, which could have removed it.
+#[expect(unsafe_code, reason = "PyO3 has no iterator that borrows")]
+unsafe fn borrowed_items<'a, 'py>(dict: &'a Bound<'py, PyDict>) -> impl Iterator<Item = [Borrowed<'a, 'py, PyAny>; 2]> {
+    let (mut at, mut key, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
+    // SAFETY: `dict` is alive and the GIL is held. The call checks `at`, and on success sets both to live objects.
+    std::iter::from_fn(move || unsafe {
+        let found = pyo3::ffi::PyDict_Next(dict.as_ptr(), &mut at, &mut key, &mut value) != 0;
+        found.then(|| [key, value].map(|object| Borrowed::from_ptr(dict.py(), object)))
+    })
 }
 
 /// Whether `values` could be a column of a dict, as opposed to a value of a row.
