@@ -33,7 +33,7 @@ impl<'a> Rows<'a> {
     }
 
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = usize> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
         (0..self.len()).map(|position| self.get(position))
     }
 

@@ -197,7 +197,7 @@ impl KeyTable {
     }
 
     /// The place of the entry with `code` whose id `matches`, or else the vacant one where it would go.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, code: u64, matches: impl Fn(KeyId) -> bool) -> usize {
         let mut at = (mix(code) >> self.shift()) as usize;
         loop {
@@ -209,7 +209,7 @@ impl KeyTable {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_or_insert(&mut self, code: u64, bytes: Option<&[u8]>) -> KeyId {
         let Some(bytes) = bytes else {
             if self.null == NONE {
@@ -233,6 +233,7 @@ impl KeyTable {
         self.capacity() - self.free.len()
     }
 
+    #[inline(always)]
     fn add(&mut self, code: u64, bytes: Option<&[u8]>) -> KeyId {
         let id = self.free.pop().unwrap_or(self.keys.len() as KeyId);
         self.keys.set(id as usize, code, bytes);
@@ -246,6 +247,7 @@ impl KeyTable {
     }
 
     /// Moves the entries to `keep` to a table with room for so many `keys`.
+    #[inline(never)]
     fn rebuild(&mut self, keys: usize, keep: impl Fn(KeyId) -> bool) {
         let size = Self::room_for(keys).next_power_of_two();
         let old = std::mem::replace(&mut self.entries, vec![VACANT; size]);

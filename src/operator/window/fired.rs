@@ -111,7 +111,20 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
             part.values = widen(&part.values, last.values.schema_ref())?;
         }
     }
-    let (places, mut constants) = (in_order(&parts), Constants::default());
+    let runs = parts.iter().flat_map(|part| &part.runs);
+    if !(parts.iter().all(|part| part.sorted) && runs.is_sorted_by(|a, b| a.order < b.order)) {
+        parts = arrange(spec, parts)?;
+    }
+    let mut constants = Constants::default();
+    let mut chunks = parts.iter().map(|part| render(spec, part, &mut constants)).collect::<Result<Vec<_>>>()?;
+    let last = chunks.pop().unwrap_or_else(|| Chunk::watermark(end));
+    chunks.push(Chunk { marks: last.marks.raised_to(end), ..last });
+    Ok(chunks)
+}
+
+/// The same rows, in parts that are in order.
+fn arrange(spec: &Spec, parts: Vec<Fired>) -> Result<Vec<Fired>> {
+    let places = in_order(&parts);
     let windows = || places.chunk_by(|a, b| a.run.order == b.run.order);
     let must_sort = |window: &[Place]| match window {
         [one] => one.run.rows > 1 && !parts[one.part as usize].sorted,
@@ -119,33 +132,29 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
     };
     let follows = |[a, b]: &[Place; 2]| if a.part == b.part { a.rows().end == b.rows().start } else { b.first == 0 };
     let are_whole = places.first().is_none_or(|place| place.first == 0) && places.array_windows().all(follows);
-    let mut chunks = if are_whole && !windows().any(must_sort) {
-        let firsts = places.iter().filter(|place| place.first == 0);
-        firsts.map(|place| render(spec, &parts[place.part as usize], &mut constants)).collect::<Result<_>>()?
-    } else {
-        let (mut rows, mut runs, mut keyed) = (Vec::new(), Vec::with_capacity(places.len()), Vec::new());
-        for window in windows() {
-            let each =
-                window.iter().flat_map(|place| place.rows().map(|row| (place.part as usize, row, place.run.time)));
-            if must_sort(window) {
-                keyed.extend(each.map(|(part, row, time)| (parts[part].keys.prefix(row), part, row, time)));
-                keyed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| parts[a.1].keys.break_tie(a.2, &parts[b.1].keys, b.2)));
-                runs.extend(keyed.chunk_by(|a, b| a.3 == b.3).map(|same| Run {
-                    rows: same.len() as u32,
-                    time: same[0].3,
-                    ..*window[0].run
-                }));
-                rows.extend(keyed.drain(..).map(|(_, part, row, _)| (part, row)));
-            } else {
-                runs.extend(window.iter().map(|place| *place.run));
-                rows.extend(each.map(|(part, row, _)| (part, row)));
-            }
+    if are_whole && !windows().any(must_sort) {
+        let order = Vec::from_iter(places.iter().filter(|place| place.first == 0).map(|place| place.part as usize));
+        let mut parts = Vec::from_iter(parts.into_iter().map(Some));
+        return Ok(order.into_iter().filter_map(|part| parts[part].take()).collect());
+    }
+    let (mut rows, mut runs, mut keyed) = (Vec::new(), Vec::with_capacity(places.len()), Vec::new());
+    for window in windows() {
+        let each = window.iter().flat_map(|place| place.rows().map(|row| (place.part as usize, row, place.run.time)));
+        if must_sort(window) {
+            keyed.extend(each.map(|(part, row, time)| (parts[part].keys.prefix(row), part, row, time)));
+            keyed.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| parts[a.1].keys.break_tie(a.2, &parts[b.1].keys, b.2)));
+            runs.extend(keyed.chunk_by(|a, b| a.3 == b.3).map(|same| Run {
+                rows: same.len() as u32,
+                time: same[0].3,
+                ..*window[0].run
+            }));
+            rows.extend(keyed.drain(..).map(|(_, part, row, _)| (part, row)));
+        } else {
+            runs.extend(window.iter().map(|place| *place.run));
+            rows.extend(each.map(|(part, row, _)| (part, row)));
         }
-        vec![render(spec, &gather(spec, &parts, runs, &rows)?, &mut constants)?]
-    };
-    let last = chunks.pop().unwrap_or_else(|| Chunk::watermark(end));
-    chunks.push(Chunk { marks: last.marks.raised_to(end), ..last });
-    Ok(chunks)
+    }
+    Ok(vec![gather(spec, &parts, runs, &rows)?])
 }
 
 fn in_order(parts: &[Fired]) -> Vec<Place<'_>> {

@@ -16,7 +16,7 @@ use super::wakeups::Wakeups;
 use crate::aggregate::{Op, Slot};
 use crate::error::Result;
 use crate::flow::{Marks, Rows, State};
-use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, prefetch};
+use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, NONE, missing, prefetch};
 use crate::time::{DAWN, END};
 use crate::window::{Domain, Judge, Moment, Trigger, Verdict, Window};
 
@@ -237,17 +237,17 @@ impl Lifecycle {
     fn take_running(&mut self, work: &Work, rows: &Rows, keys: &[KeyId]) -> Result<()> {
         let (chunk, window, slots) = (&work.chunk, Window::GLOBAL, &mut [0; BLOCK][..keys.len()]);
         for (slot, &key) in slots.iter_mut().zip(keys) {
-            let pane = self.states[key as usize].panes.after(None).unwrap_or_else(|| {
-                let pane = self.open(window, Facts { filled: true, ..Facts::default() });
-                self.store(key, pane, chunk.marks.start());
-                pane
-            });
-            *slot = pane.slot;
+            *slot = self.states[key as usize].panes.latest().map_or(NONE, |pane| pane.slot);
+        }
+        for at in missing(slots, &mut [0; BLOCK]).iter().map(|&at| usize::from(at)) {
+            let pane = self.states[keys[at] as usize].panes.get(window);
+            let pane = pane.unwrap_or_else(|| self.open(window, Facts { filled: true, ..Facts::default() }));
+            self.store(keys[at], pane, chunk.marks.start());
+            slots[at] = pane.slot;
         }
         let (log, marks) = (&mut self.log, chunk.marks.each());
-        log.ops.extend(
-            rows.iter().zip(&*slots).flat_map(|(row, &slot)| [Op::Add { row: row as u32, slot }, Op::Emit { slot }]),
-        );
+        let ops = |(row, &slot)| [Op::Add { row: row as u32, slot }, Op::Emit { slot }];
+        log.ops.extend_from_slice(Vec::from_iter(rows.iter().zip(&*slots).map(ops)).as_flattened());
         log.keys.extend_from_slice(keys);
         log.runs.extend(rows.iter().map(|row| Run {
             order: Order::new(marks.map_or(chunk.marks.start(), |marks| marks[row]), Cause::Row, row as i64, window),

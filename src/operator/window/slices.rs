@@ -75,6 +75,14 @@ impl Slices {
         })
     }
 
+    /// The place of each of a chunk's slices, where a walk in step with them finds it, and otherwise [`NONE`].
+    fn known_places(&self, slices: &[Window]) -> Vec<u32> {
+        let mut open = self.open.range(slices.first().map_or(END, |first| first.start)..).peekable();
+        let place =
+            |slice: &Window| open.next_if(|(start, _)| **start == slice.start).map_or(NONE, |(_, place)| *place);
+        slices.iter().map(place).collect()
+    }
+
     fn slot(&mut self, start: i64, key: KeyId) -> Slot {
         let place = self.place(start);
         self.pool[place as usize].slot(key, self.keys.capacity(), &mut self.arena.slots)
@@ -83,11 +91,11 @@ impl Slices {
     fn absorb(&mut self, work: &Work, partial: &Partial) -> Result<()> {
         let ids = self.keys.intern_list(&partial.keys);
         let (mut keys, mut from, mut into) = (Vec::new(), Vec::new(), Vec::new());
-        for (number, span) in work.slicing.slices.iter().enumerate() {
+        for (number, known) in self.known_places(&work.slicing.slices).into_iter().enumerate() {
             partial.groups(number, &mut keys, &mut from);
             if !keys.is_empty() {
-                let (place, capacity) = (self.place(span.start), self.keys.capacity());
-                let slice = &mut self.pool[place as usize];
+                let place = if known == NONE { self.place(work.slicing.slices[number].start) } else { known };
+                let (slice, capacity) = (&mut self.pool[place as usize], self.keys.capacity());
                 slice.expect(keys.len(), capacity);
                 into.extend(keys.iter().map(|&key| slice.slot(ids[key as usize], capacity, &mut self.arena.slots)));
             }
@@ -96,7 +104,7 @@ impl Slices {
     }
 
     fn add(&mut self, work: &Work, share: &Share) -> Result<()> {
-        let mut known = vec![NONE; work.slicing.slices.len()];
+        let mut known = self.known_places(&work.slicing.slices);
         let (mut blocks, mut places, mut slots) = (share.interned(work), [0; BLOCK], [0; BLOCK]);
         while let Some((rows, ids)) = blocks.next(&mut self.keys) {
             let (places, slots) = (&mut places[..ids.len()], &mut slots[..ids.len()]);
