@@ -1,5 +1,5 @@
 """Times each kind of window, step and interface against a plain tumbling sum on the same rows, and against Polars
-where it can compute the same.
+where it can compute the same. Functions that Python calls for each row get a fiftieth of the rows.
 
 python features.py [FEATURE ...]
 """
@@ -27,6 +27,11 @@ GOALS = {"allowed_lateness": 1.5, "zone": 1.5, "filter": 1.5}
 LEAD = 1.5
 
 
+class Large(et.Trigger):
+    def on_element(self, row: et.Row, *_: object) -> et.Verdict:
+        return et.Verdict.FIRE if row["money"] > 9_900 else et.Verdict.CONTINUE
+
+
 def features(table: pa.Table) -> dict[str, Callable[[], Any]]:
     def timed(data: pa.Table = table, **options: Any) -> et.Stream:
         return et.stream(data).with_event_time("ts", **{"delay": "5s", **options})
@@ -48,6 +53,8 @@ def features(table: pa.Table) -> dict[str, Callable[[], Any]]:
         "plain": plain(timed()),
         "allowed_lateness": window.allowed_lateness("1m").sum("money"),
         "zone": plain(timed(zoned)),
+        "local_days": timed(zoned).key_by("uid").window("1d").sum("money"),
+        "local_months": timed(zoned).key_by("uid").window("1mo").sum("money"),
         "filter": plain(timed().filter("money > 2500")),
         "with_columns": plain(timed().with_columns(money="money * 1.2")),
         "late_rows": plain(timed(delay=0)),
@@ -76,6 +83,16 @@ def features(table: pa.Table) -> dict[str, Callable[[], Any]]:
         "cascade": plain(timed()).key_by("uid").window("1m").max("money"),
         "union": plain(timed(table[:half]).union(timed(table[:half]))),
         "small_batches": plain(timed(pa.Table.from_batches(table.to_batches(100)))),
+    }
+    few = timed(table[: ROWS // 50])
+    streams |= {
+        "map_batches": plain(timed().map_batches(lambda batch: batch)),
+        "map_1_in_50": plain(few.map(lambda row: row)),
+        "flat_map_1_in_50": plain(few.flat_map(lambda row: [row])),
+        "key_function_1_in_50": few.key_by(lambda row: row["uid"]).window("10s").sum("money"),
+        "gap_function_1_in_50": few.key_by("uid").window(et.session(lambda row: "500ms")).sum("money"),
+        "own_trigger_1_in_50": few.key_by("uid").window("10s").trigger(Large()).sum("money"),
+        "own_evictor_1_in_50": few.key_by("uid").window("10s").evictor(lambda rows, window: rows[-9:]).sum("money"),
     }
     return {name: stream.collect for name, stream in streams.items()} | {
         "one_thread": lambda: streams["plain"].collect(threads=1),

@@ -175,24 +175,32 @@ def test_a_users_exception_comes_back_as_it_is():
         orders().filter(lambda row: lock.locked()).collect(engine="ray")
 
 
-@pytest.mark.parametrize("when", ["reading", "firing"])
-def test_a_node_that_is_killed_mid_run_loses_and_repeats_nothing(when, cluster, tmp_path):
-    victim, caught = cluster.second.node_id, tmp_path / "caught"
+KILLED = {
+    "tumbling": lambda hook: orders().map_batches(hook).key_by("uid").window("10s").sum("money"),
+    "sliding": lambda hook: orders().map_batches(hook).key_by("uid").window(et.sliding("9s", every="3s")).count(),
+    "sql": lambda hook: et.sql(TOTALS, t=orders().map_batches(hook)),
+    "session": lambda hook: orders().map_batches(hook).key_by("uid").window(et.session("1s")).count(),
+    "while_firing": lambda hook: keyed().window(et.session("1s")).apply(lambda key, window, rows: hook(len(rows))),
+}
+
+
+@pytest.mark.parametrize("job", KILLED.values(), ids=list(KILLED))
+def test_a_node_that_is_killed_mid_run_loses_and_repeats_nothing(job, cluster, tmp_path):
+    victim, caught, deadline = cluster.second.node_id, tmp_path / "caught", time.time() + 60
 
     def stall(value):
         if ray.get_runtime_context().get_node_id() == victim:
             caught.touch()
             time.sleep(60)
+        # The other node must not do all the work before the victim has had any.
+        while not caught.exists() and time.time() < deadline:
+            time.sleep(0.01)
         return value
 
     def kill():
         while not caught.exists() and not over.wait(0.01):
             pass
         cluster.remove_node(cluster.second, allow_graceful=False)
-
-    def job(hook):
-        rows = orders().map_batches(hook) if when == "reading" else orders()
-        return rows.key_by("uid").window(et.session("1s")).apply(lambda key, window, rows: hook(len(rows)))
 
     over, killer = threading.Event(), threading.Thread(target=kill)
     killer.start()

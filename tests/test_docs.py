@@ -90,6 +90,12 @@ def test_every_public_name_is_explained():
     assert unexplained == []
 
 
+def test_every_public_call_has_a_signature():
+    methods = [method for _, value in public_names() for _, method in inspect.getmembers(value, inspect.isfunction)]
+    assert "columns" in inspect.signature(et.Stream.key_by).parameters
+    assert all(inspect.signature(method) is not None for method in methods)
+
+
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name, _ in public_names() if not re.search(rf"`{name}\b", reference)] == []

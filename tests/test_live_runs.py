@@ -169,3 +169,14 @@ def test_a_job_updates_its_display_in_place(kernel, server):
         assert shown("update_display_data", "hello") == display
     assert shown("update_display_data", "Finished") == display
     assert client.get_shell_msg(timeout=30)["content"]["status"] == "ok"
+
+
+def test_other_threads_run_while_a_job_waits(server):
+    def send():
+        with server.accept()[0] as peer:
+            peer.sendall(b"1\n2\n")
+
+    sender = threading.Thread(target=send)
+    sender.start()
+    assert [row["count"] for row in counts(server).collect()] == [2]
+    sender.join()

@@ -200,3 +200,30 @@ def test_follow_drops_a_half_written_line_when_the_file_is_truncated(log):
 def test_what_comes_before_the_first_good_line_does_not_spoil_it(server, options, first, line):
     result = served(server, totals(et.read_socket(*server.getsockname(), **options)), first, line, on_bad_row="skip")
     assert [row["money"] for row in result.to_list()] == [5.0]
+
+
+def clicks(path, **options):
+    return et.read_csv(path, follow=True).with_event_time("t", unit="s", delay=0, **options)
+
+
+def test_idle_fires_the_last_window_of_a_followed_file(tmp_path):
+    (tmp_path / "clicks.csv").write_text("t\n1\n1\n")
+    with clicks(tmp_path / "clicks.csv", idle="50ms").window_all("100ms").count().start() as job:
+        assert values(job, "count", 1) == [2]
+
+
+def test_an_input_that_holds_the_watermark_still_is_named(tmp_path, recwarn):
+    """The warnings come after 30 s, so both kinds are awaited at once."""
+    for name, second in [("ahead", 100), ("silent", 1), ("stuck", 1)]:
+        (tmp_path / name).write_text(f"t\n{second}\n")
+    ahead, silent, stuck = (clicks(tmp_path / name) for name in ("ahead", "silent", "stuck"))
+    first, second = (ahead.union(behind).window_all("10s").count() for behind in (silent, stuck))
+    with first.start(), second.start(), (tmp_path / "stuck").open("a", buffering=1) as file:
+        for _ in range(600):
+            if len(recwarn) < 2:
+                file.write("1\n")
+                time.sleep(0.1)
+    messages = sorted(str(warning.message) for warning in recwarn)
+    assert len(messages) == 2
+    assert "silent has sent nothing new for 30 s" in messages[0]
+    assert "stuck has sent no later time for 30 s" in messages[1]

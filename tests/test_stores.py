@@ -180,3 +180,18 @@ def test_python_state_is_freed_when_its_window_expires(kind, function):
     assert len(TOKENS) > 0
     driver.advance_watermark(1000)
     assert len(TOKENS) == 0
+
+
+def test_explain_names_the_store_before_the_columns_are_known():
+    windows = et.stream({"ts": datetime(2025, 1, 1)} for _ in range(1)).window_all("1s")
+    assert "[store: shared slices]" in windows.count().explain()
+    assert "[store: per-window state]" in windows.trigger(et.triggers.count(2)).count().explain()
+    assert "[store: buffered rows; calls Python" in windows.apply(total_of).explain()
+
+
+@pytest.mark.parametrize("window", [et.session("2ms"), et.tumbling("3ms")], ids=["session", "tumbling"])
+@pytest.mark.parametrize("delay", [0, "1m"])
+def test_a_key_may_hold_very_many_windows(window, delay):
+    """A visit to each of them whenever one fires would take an hour."""
+    rows = et.stream({"t": range(0, 300_000, 3)}).with_event_time("t", unit="ms", delay=delay)
+    assert len(rows.window_all(window).allowed_lateness("1h").trigger(AtTheEnd()).count().collect()) == 100_000

@@ -1,7 +1,7 @@
 import enum
-from collections import namedtuple
+from collections import UserDict, namedtuple
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import ClassVar
 from zoneinfo import ZoneInfo
@@ -169,6 +169,48 @@ def test_a_generator_may_change_the_values_that_it_gave(make):
 
     rows = et.stream(growing(), names=["a", "b"]).collect().to_list()
     assert rows == [{"a": list(range(n + 1)), "b": {"n": n}} for n in range(3)]
+
+
+def test_a_generator_may_change_an_object_that_can_be_hashed():
+    @dataclass(eq=False)
+    class Place:
+        x: int = 0
+
+    place = Place()
+    assert rows_of({"place": place} for place.x in range(3)) == [{"place": {"x": x}} for x in range(3)]
+
+
+@pytest.mark.parametrize("value", [[(1, 2)], [(1, np.int64(2))], {2, 1}, np.arange(2), bytearray(b"ab")], ids=repr)
+def test_a_nested_value_reads_the_same_from_an_iterator_as_from_a_list(value):
+    rows = [{"value": value, "unused": {}.keys()}]
+    from_list, from_iterator = (et.stream(data).select("value").collect() for data in (rows, iter(rows)))
+    assert from_iterator.to_arrow() == from_list.to_arrow()
+
+
+@pytest.mark.parametrize("at", [1, 80])
+def test_a_row_that_changes_while_it_is_read_shifts_no_column(at):
+    class Meddling(tzinfo):
+        def utcoffset(self, _):
+            rows[at]["a"] = rows[at].pop("a")
+            return timedelta(0)
+
+    rows = [{"a": n, "t": datetime(2025, 1, 1, tzinfo=Meddling() if n == at else UTC)} for n in range(83)]
+    rows.append({"t": rows[0]["t"]})
+    assert [row["a"] for row in rows_of(rows)] == [*range(83), None]
+
+
+def test_a_value_outlives_the_clearing_of_its_row():
+    class Key(str):
+        def __del__(self):
+            rows[81].clear()
+
+    class Fresh(UserDict):
+        def __iter__(self):
+            yield Key("a")
+
+    size = 50_000_000
+    rows = [*({"a": "x"} for _ in range(80)), Fresh(a="x"), {"a": "y" * size}]
+    assert len(et.stream(rows).collect()[81]["a"]) == size
 
 
 def test_the_rows_before_a_generators_exception_are_processed():

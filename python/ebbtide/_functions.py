@@ -11,6 +11,9 @@ class Window(NamedTuple):
 
     Attributes:
         max_timestamp: The last instant in the window, one tick before `end`. It fires when the watermark gets there.
+
+    >>> by_minute.apply(lambda key, window, rows: str(window.end - window.start)).select("value").print()
+    +I[0:01:00]
     """
 
     start: datetime | None
@@ -26,6 +29,13 @@ class Context(NamedTuple):
         watermark: The watermark that made it fire, or that a late row met.
         window_state: Kept from one firing of this key's window to the next, until the window expires.
         key_state: Shared by all windows of this key, for as long as it is not empty.
+
+    >>> def numbered(key, context, rows):
+    ...     context.key_state["n"] = context.key_state.get("n", 0) + 1
+    ...     yield context.key_state["n"]
+    >>> et.stream(orders).window_all("10s").process(numbered).select("value").print()
+    +I[1]
+    +I[2]
     """
 
     window: Window

@@ -1,5 +1,7 @@
 """Streams that have been grouped by key or by window, and the functions that make a stream of them again."""
 
+from __future__ import annotations  # so that inspect.signature() need not look the names up
+
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Never, Self
 

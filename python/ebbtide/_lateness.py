@@ -1,5 +1,7 @@
 """How far out of order a stream is."""
 
+from __future__ import annotations  # so that inspect.signature() need not look the names up
+
 from datetime import timedelta
 from typing import TYPE_CHECKING
 

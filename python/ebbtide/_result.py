@@ -1,5 +1,7 @@
 """The rows that a run gave."""
 
+from __future__ import annotations  # so that inspect.signature() need not look the names up
+
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 

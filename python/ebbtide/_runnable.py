@@ -1,5 +1,7 @@
 """The ways to run a stream."""
 
+from __future__ import annotations  # so that inspect.signature() need not look the names up
+
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import closing
 from os.path import expanduser

@@ -1,5 +1,7 @@
 """A stream, and the steps that make one stream from another."""
 
+from __future__ import annotations  # so that inspect.signature() need not look the names up
+
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Never
 

@@ -17,7 +17,10 @@ __tracebackhide__ = True
 
 
 class Verdict(Enum):
-    """A trigger's answer: `CONTINUE`, `FIRE` (emit a result), `PURGE` (drop the rows) or `FIRE_AND_PURGE`."""
+    """A trigger's answer: `CONTINUE`, `FIRE` (emit a result), `PURGE` (drop the rows) or `FIRE_AND_PURGE`.
+
+    `et.Trigger` has an example.
+    """
 
     CONTINUE = auto()
     FIRE = auto()

@@ -95,7 +95,7 @@ impl Step for Measure {
             let lags = UInt64Array::from_iter_values(chunk.times.iter().enumerate().map(lag));
             Ok(Chunk { batch: batch_of(schema.clone(), vec![Arc::new(lags)], chunk.len())?, ..chunk })
         }));
-        Ok(Bound { stages, shape, learns_schema: false, note: None })
+        Ok(Bound { stages, shape, learns_schema: false })
     }
 
     fn needs(&self, _input: usize, _wanted: &Needs) -> Needs {

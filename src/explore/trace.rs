@@ -118,7 +118,7 @@ impl Step for Number {
         let schema = Arc::new(Schema::new(fields));
         *self.sample.lock() = Sample::new(base);
         stages.push(in_order(Numbering { sample: self.sample.clone(), schema: schema.clone() }));
-        Ok(Bound { stages, shape: Shape { schema, ..input }, learns_schema: false, note: None })
+        Ok(Bound { stages, shape: Shape { schema, ..input }, learns_schema: false })
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {

@@ -20,7 +20,6 @@ pub struct Plan(Arc<Checked>);
 struct Checked {
     node: Node,
     shape: Option<Shape>,
-    note: Option<String>,
     depth: usize,
 }
 
@@ -37,11 +36,11 @@ pub enum Node {
 impl Plan {
     pub fn source(source: Arc<dyn Source>) -> Result<Self> {
         let shape = source.schema()?.map(|schema| Shape::untimed(schema, source.extent() == Extent::Live));
-        Ok(Self(Arc::new(Checked { node: Node::Source(source), shape, note: None, depth: 0 })))
+        Ok(Self(Arc::new(Checked { node: Node::Source(source), shape, depth: 0 })))
     }
 
     pub fn input(shape: Shape) -> Self {
-        Self(Arc::new(Checked { node: Node::Input(shape.clone()), shape: Some(shape), note: None, depth: 0 }))
+        Self(Arc::new(Checked { node: Node::Input(shape.clone()), shape: Some(shape), depth: 0 }))
     }
 
     /// Applies `step` to `inputs`, and checks it at once if their columns are known.
@@ -56,10 +55,8 @@ impl Plan {
         let bound = shapes.map(|shapes| {
             bind(&shapes).or_else(|error| bind(&Vec::from_iter(shapes.iter().map(undecided))).map_err(|_| error))
         });
-        let bound = bound.transpose()?;
-        let (shape, note) =
-            bound.map_or((None, None), |bound| ((!bound.learns_schema).then_some(bound.shape), bound.note));
-        Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, note, depth })))
+        let shape = bound.transpose()?.filter(|bound| !bound.learns_schema).map(|bound| bound.shape);
+        Ok(Self(Arc::new(Checked { node: Node::Step { step, inputs }, shape, depth })))
     }
 
     pub fn then(&self, step: impl Step) -> Result<Self> {
@@ -79,11 +76,6 @@ impl Plan {
     /// `None` if only running will tell.
     pub fn shape(&self) -> Option<&Shape> {
         self.0.shape.as_ref()
-    }
-
-    /// How the last step will run, if that is known and worth saying.
-    pub fn note(&self) -> Option<&str> {
-        self.0.note.as_deref()
     }
 
     /// Each node once, after its inputs and with their places in the list.

@@ -12,6 +12,11 @@ pub trait Step: Any + Send + Sync {
     /// only on what the user asked for.
     fn describe(&self) -> String;
 
+    /// Where it keeps its windows, for `explain()`.
+    fn store(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Raises what is wrong whatever the input.
     fn check(&self) -> Result<()> {
         Ok(())
@@ -57,12 +62,10 @@ pub struct Bound {
     pub shape: Shape,
     /// Whether only the first row out will tell the columns. `shape.schema` is then only for a result with no rows.
     pub learns_schema: bool,
-    /// How it will run, for `explain()`.
-    pub note: Option<String>,
 }
 
 impl Bound {
     pub fn new(stage: Box<dyn Stage>, shape: Shape) -> Self {
-        Self { stages: vec![stage], shape, learns_schema: false, note: None }
+        Self { stages: vec![stage], shape, learns_schema: false }
     }
 }

@@ -40,7 +40,7 @@ impl Step for TopN {
             schema: shape.schema.clone(),
             nanos_per_tick: input.time_base()?.nanos_per_tick(),
         };
-        Ok(Bound { stages: ranking.stages(), shape, learns_schema: false, note: None })
+        Ok(Bound { stages: ranking.stages(), shape, learns_schema: false })
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {

@@ -290,6 +290,17 @@ impl Step for WindowStep {
         parts.join(".")
     }
 
+    fn store(&self) -> Option<&'static str> {
+        Some(match (self.firing(), &self.function) {
+            ((_, Some(_evictor), _), _) => "buffered rows",
+            (_, WindowFunction::User(function)) if function.keeps_rows() => "buffered rows",
+            ((None, ..), WindowFunction::Aggregates(_)) if matches!(self.assigner, Assigner::Aligned(_)) => {
+                "shared slices"
+            }
+            _ => "per-window state",
+        })
+    }
+
     fn check(&self) -> Result<()> {
         if matches!(self.assigner, Assigner::Global) && self.trigger.is_none() {
             bail!(
@@ -336,24 +347,10 @@ impl Step for WindowStep {
         }
         let bounds = spec.has_bounds().then(|| Bounds { start: "window_start".into(), end: "window_end".into() });
         let refires = self.can_refire() && !self.trigger.as_ref().is_some_and(Trigger::purges);
-        let store = match (spec.shared_grid(), &spec.evictor) {
-            (Some(_), _) => "shared slices",
-            (None, None) if !spec.function.as_ref().is_some_and(|function| function.keeps_rows()) => "per-window state",
-            (None, _) => "buffered rows",
-        };
-        let note = format!(
-            "store: {store}{}",
-            if self.calls_user() {
-                "; calls Python, so the job leaves the fast path and runs on one thread"
-            } else {
-                ""
-            }
-        );
         Ok(Bound {
             stages,
             shape: Shape { schema, timing, bounds, live: input.live, refires },
             learns_schema: spec.function.is_some(),
-            note: Some(note),
         })
     }
 

@@ -21,11 +21,12 @@ pub fn describe_job(plan: &Plan) -> Vec<String> {
 /// The numbered lines of [`describe_job`], with how each step will run.
 pub fn explain(plan: &Plan) -> String {
     let lines = describe_job(plan).into_iter().zip(plan.nodes()).zip(1..).map(|((line, (plan, _)), number)| {
-        let calls_user = matches!(plan.node(), Node::Step { step, .. } if step.calls_user());
-        let note = plan
-            .note()
-            .or(calls_user.then_some("calls Python, so the job leaves the fast path and runs on one thread"));
-        format!("{number}. {line}{}", note.map(|note| format!("  [{note}]")).unwrap_or_default())
+        let Node::Step { step, .. } = plan.node() else { return format!("{number}. {line}") };
+        let mut notes = Vec::from_iter(step.store().map(|store| format!("store: {store}")));
+        notes.extend(
+            step.calls_user().then(|| "calls Python, so the job leaves the fast path and runs on one thread".into()),
+        );
+        if notes.is_empty() { format!("{number}. {line}") } else { format!("{number}. {line}  [{}]", notes.join("; ")) }
     });
     lines.collect::<Vec<_>>().join("\n")
 }

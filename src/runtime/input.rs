@@ -86,13 +86,22 @@ impl Inputs {
         silences.map(|(silence, reader)| Fed { chunks: Vec::new(), silence, partitions: reader.partitions() }).collect()
     }
 
-    /// A warning, once for each input, when a silent partition has long kept its watermark still.
-    pub fn partition_notice(&mut self, job: &Job) -> Option<String> {
-        self.readers.iter().zip(&mut self.watches).enumerate().find_map(|(source, (reader, watch))| {
-            let (open, mark) = (reader.partitions()?.open, job.pipeline.watermark_of(source));
+    /// Warnings of live inputs that keep windows from firing, one for each at most.
+    pub fn notices(&mut self, job: &Job) -> impl Iterator<Item = String> {
+        for (source, watch) in self.watches.iter_mut().enumerate() {
+            let mark = job.pipeline.watermark_of(source);
             if mark != watch.mark.0 {
                 watch.mark = (mark, Instant::now());
             }
+        }
+        let holding = (!self.paced).then(|| self.holding_notice(job)).flatten();
+        holding.into_iter().chain(self.partition_notice(job))
+    }
+
+    /// When a silent partition has long kept its input's watermark still.
+    fn partition_notice(&mut self, job: &Job) -> Option<String> {
+        self.readers.iter().zip(&mut self.watches).enumerate().find_map(|(source, (reader, watch))| {
+            let open = reader.partitions()?.open;
             let (partition, silence) = open.into_iter().max_by_key(|(_, silence)| *silence)?;
             let holds = silence.min(watch.mark.1.elapsed()) >= HOLDING && watch.heard.elapsed() < HOLDING;
             (holds && job.watermark().is_some() && !std::mem::replace(&mut watch.warned, true)).then(|| {
@@ -105,17 +114,23 @@ impl Inputs {
         })
     }
 
-    /// A warning, once for each input, when it has long kept windows from firing that others' rows have passed.
-    pub fn holding_notice(&mut self, job: &Job) -> Option<String> {
+    /// When an input's watermark has long stood still before windows that others' rows have passed.
+    fn holding_notice(&mut self, job: &Job) -> Option<String> {
         let [lowest, .., highest] = job.laggards()[..] else { return None };
         let (watch, own) = (&mut self.watches[lowest], job.pipeline.watermark_of(lowest));
         let seen = job.watermark().map(|(base, mark)| {
             if mark == i64::MIN { i128::MIN } else { i128::from(mark) * i128::from(base.nanos_per_tick()) }
         })?;
-        let holds = seen <= own && own < job.pipeline.watermark_of(highest) && watch.heard.elapsed() >= HOLDING;
+        let holds = seen <= own && own < job.pipeline.watermark_of(highest) && watch.mark.1.elapsed() >= HOLDING;
         (holds && !std::mem::replace(&mut watch.warned, true)).then(|| {
             let (name, seconds) = (job.sources[lowest].name(), HOLDING.as_secs());
-            format!("{name} has sent nothing for {seconds} s and holds the watermark back, so no window can fire; to go on without it, pass idle= to its with_event_time()")
+            let (sent, remedy) = match watch.heard.elapsed() >= HOLDING / 2 {
+                true => ("nothing new", "to go on without it, pass idle= to its with_event_time()"),
+                false => ("no later time", "check its clock, and the column that its with_event_time() reads"),
+            };
+            format!(
+                "{name} has sent {sent} for {seconds} s and holds the watermark back, so no window can fire; {remedy}"
+            )
         })
     }
 }

@@ -169,8 +169,7 @@ impl Run {
             }
         }
         output.notices.extend(self.waiting_notice());
-        output.notices.extend(self.is_live().then(|| self.inputs.holding_notice(&self.job)).flatten());
-        output.notices.extend(self.inputs.partition_notice(&self.job));
+        output.notices.extend(self.inputs.notices(&self.job));
         match self.error.take_if(|_| output.is_empty()) {
             Some(error) => Err(error),
             None => Ok(Some(output)),

@@ -97,8 +97,9 @@ impl Column {
                 why.into()
             }
             _ if self.fit == Fit::Declared => format!("this is not {kind}, which schema= says that the column holds"),
-            (_, None) if self.fit == Fit::Loose => format!(
-                "this is not {kind}; correct it, list it in null_values=, or give the column another type with schema="
+            (own, None) if self.fit == Fit::Loose => format!(
+                "this is not {}; correct it, list it in null_values=, or give the column another type with schema=",
+                if own.is_numeric() { "a number" } else { &kind }
             ),
             _ => {
                 let fraction = self.data_type.is_numeric() && matches!(read, Some(Value::Float(_)));

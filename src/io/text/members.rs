@@ -23,7 +23,7 @@ impl From<JiterError> for Malformed {
             return Self::too_deep();
         }
         let (why, place) = (error.error_type, error.index + 1);
-        Self(format!("this is not valid JSON ({why}, at byte {place}); each line must be one whole object"))
+        Self(format!("this is not valid JSON ({why}, at byte {place}); each line must be one whole object, in UTF-8"))
     }
 }
 

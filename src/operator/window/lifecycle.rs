@@ -92,6 +92,8 @@ pub struct Lifecycle {
     contents: Box<dyn Contents>,
     by_watermark: Wakeups,
     by_clock: Wakeups,
+    /// Whether a timer has been set for before its window starts, as only a user's trigger can do.
+    has_early_timers: bool,
     /// The latest watermark short of the end of input.
     watermark: i64,
     now: i64,
@@ -117,6 +119,7 @@ impl Lifecycle {
             contents,
             by_watermark: Wakeups::default(),
             by_clock: Wakeups::default(),
+            has_early_timers: false,
             watermark: DAWN,
             now: 0,
             log: Pending { in_bulk: spec.fires_once() && spec.is_native(), ..Pending::default() },
@@ -348,9 +351,13 @@ impl Lifecycle {
 
     /// Keeps `pane`, and has its key woken for its timers. One that is in the past fires when the watermark next moves.
     fn store(&mut self, key: KeyId, pane: Pane, mark: i64) {
-        let due = self.next_due(&pane).max(mark.saturating_add(1)).min(LAST);
-        let state = &mut self.states[key as usize];
+        let (timer, expiry) = (self.next_due(&pane), self.expiry(pane.window));
+        let (due, state) = (timer.max(mark.saturating_add(1)).min(LAST), &mut self.states[key as usize]);
         state.panes.put(pane);
+        if timer < expiry {
+            state.panes.unsettle(pane.window);
+            self.has_early_timers |= timer < pane.window.start;
+        }
         if due < state.wake {
             state.wake = due;
             self.by_watermark.request_soon(key, due);
@@ -363,8 +370,13 @@ impl Lifecycle {
     }
 
     #[inline]
+    fn expiry(&self, window: Window) -> i64 {
+        window.expiry(self.spec.lateness).min(LAST)
+    }
+
+    #[inline]
     fn next_due(&self, pane: &Pane) -> i64 {
-        let own = if pane.armed { pane.window.last_tick() } else { pane.window.expiry(self.spec.lateness).min(LAST) };
+        let own = if pane.armed { pane.window.last_tick() } else { self.expiry(pane.window) };
         self.judge.as_ref().map_or(own, |judge| judge.next_timer(pane.slot, Domain::Event).min(own))
     }
 
@@ -422,15 +434,17 @@ impl Lifecycle {
 
     /// Fires one key's timers up to `limit`, now that the watermark is at `mark`.
     fn wake(&mut self, key: KeyId, limit: i64, mark: i64) -> Result<()> {
-        let (soonest, mut next, mut last) = (self.states[key as usize].wake, END, None);
-        // Only a user's trigger can set a timer for before its window starts.
-        let bounded = !self.spec.trigger.as_ref().is_some_and(Trigger::calls_user);
-        while let Some(pane) =
-            self.states[key as usize].panes.after(last).filter(|pane| !bounded || pane.window.start < next)
+        let (soonest, mut next, mut last, mut settled) = (self.states[key as usize].wake, END, None, true);
+        while let Some(pane) = self.states[key as usize].panes.after(last)
+            && (self.has_early_timers || pane.window.start < next)
         {
-            last = Some(pane.window);
             let due = self.next_due(&pane);
-            next = next.min(if due <= limit { self.run_timers(key, pane, soonest, limit, mark)? } else { due });
+            let due = if due <= limit { self.run_timers(key, pane, soonest, limit, mark)? } else { due };
+            next = next.min(due);
+            // Panes expire in order, so those that wait only for that need no visit after the first.
+            settled &= due >= self.expiry(pane.window);
+            let skips = settled && due < END;
+            last = Some(if skips { self.states[key as usize].panes.settle(pane.window) } else { pane.window });
         }
         self.states[key as usize].wake = next;
         Ok(())
@@ -438,7 +452,7 @@ impl Lifecycle {
 
     /// Fires a pane's timers up to `limit`, none sooner than `soonest`, and gives the time of its next.
     fn run_timers(&mut self, key: KeyId, mut pane: Pane, soonest: i64, limit: i64, mark: i64) -> Result<i64> {
-        let (global, expiry) = (pane.window == Window::GLOBAL, pane.window.expiry(self.spec.lateness).min(LAST));
+        let (global, expiry) = (pane.window == Window::GLOBAL, self.expiry(pane.window));
         let by_user = self.spec.trigger.as_ref().is_some_and(Trigger::calls_user);
         // The global window never ends, so at the end of input a timer that sets another would never stop.
         let ending = global && mark == END;

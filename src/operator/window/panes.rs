@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::aggregate::Slot;
-use crate::time::END;
+use crate::time::{DAWN, END};
 use crate::window::Window;
 
 /// One key's part of one window.
@@ -21,7 +21,8 @@ pub struct Pane {
 /// Panes in order of their windows. Most keys have a session and perhaps the one before, which fit in a cache line.
 pub enum Panes {
     Few(u8, [Pane; 2]),
-    Many(BTreeMap<Window, Pane>),
+    /// With a window up to which all are *settled*: they wait only to expire.
+    Many(BTreeMap<Window, Pane>, Window),
 }
 
 impl Default for Panes {
@@ -36,18 +37,18 @@ impl Panes {
         match *panes {
             [only] => Self::Few(1, [only; 2]),
             [first, second] => Self::Few(2, [first, second]),
-            _ => Self::Many(panes.iter().map(|pane| (pane.window, *pane)).collect()),
+            _ => Self::Many(panes.iter().map(|pane| (pane.window, *pane)).collect(), Window { start: DAWN, end: DAWN }),
         }
     }
 
     pub fn into_vec(self) -> Vec<Pane> {
-        if let Self::Many(panes) = self { panes.into_values().collect() } else { self.iter().collect() }
+        if let Self::Many(panes, _) = self { panes.into_values().collect() } else { self.iter().collect() }
     }
 
     pub fn count(&self) -> usize {
         match self {
             Self::Few(count, _) => usize::from(*count),
-            Self::Many(panes) => panes.len(),
+            Self::Many(panes, _) => panes.len(),
         }
     }
 
@@ -57,7 +58,7 @@ impl Panes {
 
     #[inline]
     pub fn are_many(&self) -> bool {
-        matches!(self, Self::Many(_))
+        matches!(self, Self::Many(..))
     }
 
     #[inline]
@@ -70,7 +71,7 @@ impl Panes {
     pub fn latest(&mut self) -> Option<&mut Pane> {
         match self {
             Self::Few(count, panes) => panes.get_mut(usize::from(*count).wrapping_sub(1)),
-            Self::Many(_) => None,
+            Self::Many(..) => None,
         }
     }
 
@@ -78,7 +79,7 @@ impl Panes {
     pub fn get(&self, window: Window) -> Option<Pane> {
         match self {
             Self::Few(count, panes) => panes[..usize::from(*count)].iter().find(|pane| pane.window == window).copied(),
-            Self::Many(panes) => panes.get(&window).copied(),
+            Self::Many(panes, _) => panes.get(&window).copied(),
         }
     }
 
@@ -89,9 +90,25 @@ impl Panes {
             Self::Few(count, panes) => {
                 panes[..usize::from(*count)].iter().find(|pane| Some(pane.window) > window).copied()
             }
-            Self::Many(panes) => {
+            Self::Many(panes, _) => {
                 panes.range((window.map_or(Unbounded, Excluded), Unbounded)).next().map(|(_, pane)| *pane)
             }
+        }
+    }
+
+    /// Notes that all panes up to `window` are settled, and gives the last window known to be.
+    #[inline]
+    pub fn settle(&mut self, window: Window) -> Window {
+        let Self::Many(_, settled) = self else { return window };
+        *settled = window.max(*settled);
+        *settled
+    }
+
+    /// Notes that the pane of `window` has a timer before it expires.
+    #[inline]
+    pub fn unsettle(&mut self, window: Window) {
+        if let Self::Many(_, settled) = self {
+            *settled = Window { end: window.end.saturating_sub(1), ..window }.min(*settled);
         }
     }
 
@@ -106,7 +123,7 @@ impl Panes {
             Self::Few(count, panes) => {
                 panes[..usize::from(*count)].iter().rfind(|pane| pane.window.start <= window.end)
             }
-            Self::Many(panes) => {
+            Self::Many(panes, _) => {
                 panes.range(..=Window { start: window.end, end: END }).next_back().map(|(_, pane)| pane)
             }
         };
@@ -129,7 +146,7 @@ impl Panes {
                     *self = Self::of(&[panes[0], panes[1], pane]);
                 }
             }
-            Self::Many(panes) => _ = panes.insert(pane.window, pane),
+            Self::Many(panes, _) => _ = panes.insert(pane.window, pane),
         }
     }
 
@@ -143,7 +160,7 @@ impl Panes {
                     *count -= 1;
                 }
             }
-            Self::Many(panes) => {
+            Self::Many(panes, _) => {
                 panes.remove(&window);
                 if let (1, Some(&only)) = (panes.len(), panes.values().next()) {
                     *self = Self::of(&[only]);

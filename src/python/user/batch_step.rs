@@ -43,7 +43,6 @@ impl Step for BatchStep {
         let calling = Calling { function: self.0.clone(), timing, widens: wanted.is_result, schema: None };
         Ok(plan::Bound {
             learns_schema: true,
-            note: Some("calls Python for each batch, on one thread".into()),
             ..plan::Bound::new(in_order(calling), Shape { schema: Schema::empty().into(), ..inputs[0].clone() })
         })
     }

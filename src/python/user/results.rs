@@ -56,9 +56,9 @@ impl Results {
     /// Takes one result. A record gives its columns, `None` a row of nulls, and anything else the column `value`.
     pub fn push(&mut self, result: &Bound<PyAny>) -> Result<()> {
         match if is_scalar(result) { None } else { members(result)? } {
-            Some(record) => self.rows.push(copy_dict(&record, 0)?.unbind()),
+            Some(record) => self.rows.push(copy_dict(&record)?.unbind()),
             None if result.is_none() => self.rows.push(PyDict::new(result.py()).unbind()),
-            None if let Some(record) = self.spread(result)? => self.rows.push(copy_dict(&record, 0)?.unbind()),
+            None if let Some(record) = self.spread(result)? => self.rows.push(copy_dict(&record)?.unbind()),
             None => self.push_as(intern!(result.py(), "value"), result)?,
         }
         Ok(())
@@ -74,7 +74,7 @@ impl Results {
     /// Takes a result that is one column, whatever it holds.
     pub fn push_as(&mut self, name: &Bound<PyString>, value: &Bound<PyAny>) -> Result<()> {
         let row = PyDict::new(value.py());
-        row.set_item(name, copy(value, 0)?)?;
+        row.set_item(name, copy(value)?)?;
         self.rows.push(row.unbind());
         Ok(())
     }

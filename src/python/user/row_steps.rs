@@ -82,7 +82,6 @@ impl Step for RowStep {
         };
         Ok(plan::Bound {
             learns_schema: self.kind != Kind::Filter && self.schema.is_none(),
-            note: Some("calls Python for each row, on one thread".into()),
             ..plan::Bound::new(in_order(Calling { step: self.clone(), results }), shape)
         })
     }

@@ -77,7 +77,7 @@ fn owned(object: &Bound<PyAny>, depth: usize) -> PyResult<Value<'static>> {
         return Err(crate::error::Error::Data(format!("a value is nested more than {depth} deep")).into());
     } else if let Some(members) = members(object)?.filter(|members| members.iter().all(|(name, _)| is_text(&name))) {
         let member = |(name, value): (Bound<PyAny>, Bound<PyAny>)| Ok((name.to_string(), inner(&value)?));
-        Value::Struct(members.iter().map(member).collect::<PyResult<_>>()?)
+        Value::Struct(members.copy()?.iter().map(member).collect::<PyResult<_>>()?)
     } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
         Value::List(object.try_iter()?.map(|item| inner(&item?)).collect::<PyResult<_>>()?)
     } else if object.is_instance_of::<PySet>() || object.is_instance_of::<PyFrozenSet>() {

@@ -2,7 +2,7 @@
 
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDateTime, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
 
 use super::{members, part_name};
 use crate::error::Error;
@@ -19,49 +19,62 @@ pub fn is_scalar(value: &Bound<PyAny>) -> bool {
         || value.is_instance_of::<PyDateTime>()
 }
 
-pub fn copy<'py>(value: &Bound<'py, PyAny>, depth: usize) -> PyResult<Bound<'py, PyAny>> {
+/// What becomes of a tuple whose parts are of several kinds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mixed {
+    Struct,
+    List,
+}
+
+/// A function's result.
+pub fn copy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    copy_value(value, Mixed::Struct, 0)
+}
+
+pub fn copy_dict<'py>(record: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
+    copy_record(record, Mixed::Struct, 0)
+}
+
+/// A row of a source.
+pub fn snapshot(row: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
+    match row.cast::<PyDict>() {
+        Ok(record) => Ok(copy_record(record, Mixed::List, 0)?.into_any()),
+        Err(_) => copy_value(&row, Mixed::List, 0),
+    }
+}
+
+fn copy_value<'py>(value: &Bound<'py, PyAny>, mixed: Mixed, depth: usize) -> PyResult<Bound<'py, PyAny>> {
     let py = value.py();
     if is_scalar(value) {
         Ok(value.clone())
     } else if depth > Value::MAX_DEPTH {
         Err(Error::Data(format!("a value contains itself, or is nested more than {} deep", Value::MAX_DEPTH)).into())
     } else if let Ok(list) = value.cast::<PyList>() {
-        Ok(PyList::new(py, list.iter().map(|item| copy(&item, depth + 1)).collect::<PyResult<Vec<_>>>()?)?.into_any())
+        let items = list.iter().map(|item| copy_value(&item, mixed, depth + 1));
+        Ok(PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any())
     } else if let Some(record) = members(value)? {
-        Ok(copy_dict(&record, depth + 1)?.into_any())
+        Ok(copy_record(&record, mixed, depth + 1)?.into_any())
     } else if let Ok(tuple) = value.cast::<PyTuple>() {
-        if is_mixed(tuple) { copy(&*struct_of(tuple)?, depth) } else { copy(&tuple.to_list(), depth) }
-    } else if value.get_type().getattr(intern!(py, "__hash__"))?.is_none() {
+        let is_record = mixed == Mixed::Struct && is_mixed(tuple);
+        copy_value(&if is_record { struct_of(tuple)?.into_any() } else { tuple.to_list().into_any() }, mixed, depth)
+    } else if value.is_instance_of::<PySet>() || value.is_instance_of::<PyByteArray>() || is_array(value)? {
         py.import(intern!(py, "copy"))?.call_method1(intern!(py, "copy"), (value,))
     } else {
         Ok(value.clone())
     }
 }
 
-pub fn copy_dict<'py>(record: &Bound<'py, PyDict>, depth: usize) -> PyResult<Bound<'py, PyDict>> {
+fn copy_record<'py>(record: &Bound<'py, PyDict>, mixed: Mixed, depth: usize) -> PyResult<Bound<'py, PyDict>> {
     let own = record.copy()?;
-    for (name, value) in record.iter().filter(|(_, value)| !is_scalar(value)) {
-        own.set_item(name, copy(&value, depth)?)?;
+    for (name, value) in own.iter().filter(|(_, value)| !is_scalar(value)) {
+        own.set_item(name, copy_value(&value, mixed, depth)?)?;
     }
     Ok(own)
 }
 
-/// A row of a source. What can be hashed does not change, and stays as it is.
-pub fn snapshot(row: Bound<PyAny>) -> PyResult<Bound<PyAny>> {
-    let can_change = |value: &Bound<PyAny>| !is_scalar(value) && value.hash().is_err();
-    if let Some(record) = members(&row)? {
-        let own = record.copy()?;
-        for (name, value) in record.iter().filter(|(_, value)| can_change(value)) {
-            own.set_item(name, copy(&value, 0)?)?;
-        }
-        Ok(own.into_any())
-    } else if row.is_instance_of::<PyList>() || row.is_instance_of::<PyTuple>() {
-        let values =
-            row.try_iter()?.map(|value| value.and_then(|it| if can_change(&it) { copy(&it, 0) } else { Ok(it) }));
-        Ok(PyTuple::new(row.py(), values.collect::<PyResult<Vec<_>>>()?)?.into_any())
-    } else {
-        copy(&row, 0)
-    }
+/// NumPy's scalars have a `dtype` too, but no length.
+fn is_array(value: &Bound<PyAny>) -> PyResult<bool> {
+    Ok(value.hasattr(intern!(value.py(), "dtype"))? && value.hasattr(intern!(value.py(), "__len__"))?)
 }
 
 /// Whether a list could not hold all of `parts`, as with text and a number.

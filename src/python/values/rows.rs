@@ -126,7 +126,7 @@ impl RowReader {
         let peek = rows.first().map(|row| Peek::new(row.py())).transpose()?.flatten();
         for row in rows {
             let Ok(record) = self.record(row)? else { continue };
-            for (name, value) in record.iter() {
+            for (name, value) in record.copy()? {
                 let Ok(name) = name.extract::<&str>() else { continue };
                 let place = place(name, &mut tallies);
                 tallies[place].1.see(&cell(&value, peek)?, &self.notation);
@@ -173,20 +173,26 @@ impl RowReader {
             // SAFETY: Python code runs only once the key and the object have been given references of their own.
             let items = unsafe { borrowed_items(record) };
             for (position, [key, object]) in items.enumerate() {
+                let held;
                 let place = match recent.get(position) {
                     Some(Some((known, place))) if known.is(&*key) => *place,
                     _ => {
-                        let (key, object) = (key.to_owned(), object.to_owned());
+                        // Dropping a key can run Python code too, so these are held for the whole step.
+                        held = (key.to_owned(), object.to_owned());
                         let Some(place) = self.place(&key, position) else {
-                            misfits.extend(self.stray(index, &key, &object));
+                            misfits.extend(self.stray(index, &held.0, &held.1));
                             continue;
                         };
-                        recent.get_mut(position).into_iter().for_each(|slot| *slot = Some((key.clone(), place)));
+                        recent.get_mut(position).into_iter().for_each(|slot| *slot = Some((held.0.clone(), place)));
                         place
                     }
                 };
-                filled += 1;
                 let builder = &mut builders[place];
+                // A key comes twice if reading one of the row's values has changed the row.
+                if builder.count() > index {
+                    continue;
+                }
+                filled += 1;
                 let fits = with_plain(
                     &object,
                     peek,
