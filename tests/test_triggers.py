@@ -1,6 +1,7 @@
 """Triggers written in Python."""
 
 from datetime import UTC, datetime, timedelta
+from time import sleep
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -161,3 +162,13 @@ def test_a_mistaken_trigger_is_told_what_to_write(on_element, message):
 def test_a_senseless_trigger_is_refused_when_it_is_built(build):
     with pytest.raises(et.PlanError):
         build()
+
+
+def test_a_real_clock_fires_once_for_all_the_intervals_that_were_missed():
+    def slowly():
+        for second in range(3):
+            yield {"t": second}
+            sleep(0.05)
+
+    windows = et.stream(slowly()).with_event_time("t", unit="s", delay=0).window_all("1m")
+    assert [row["count"] for row in windows.trigger(et.triggers.processing_time("1ms")).count()] == [1, 2, 3, 3]

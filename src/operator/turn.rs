@@ -24,6 +24,8 @@ pub struct Turn {
     pub threads: usize,
     /// Processing time, in nanoseconds since the epoch.
     pub now: i64,
+    /// Whether that is moved by hand, and is not the real clock.
+    pub stepped: bool,
     pub failure: Arc<Failure>,
     /// Whether inputs are read at the job's own pace, so that a step may wait for the slowest.
     pub paced: bool,

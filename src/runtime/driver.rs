@@ -223,6 +223,7 @@ impl Driver {
             all_silent_for: heard.iter().copied().map(silence).min().unwrap_or_default(),
             number: self.turns,
             now: self.now,
+            stepped: true,
             threads: 1,
             bad_rows: self.bad_rows,
             forced: self.forced.clone(),

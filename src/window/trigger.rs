@@ -83,8 +83,8 @@ pub struct Moment {
     pub window: Window,
     pub watermark: i64,
     pub now: i64,
-    /// Whether the pane holds rows. If not, firing emits nothing.
-    pub filled: bool,
+    /// Whether a trigger that fires at intervals should do so for each that has passed, and not just once.
+    pub catches_up: bool,
 }
 
 /// A running trigger. It owns each pane's timers, and the lifecycle asks for the next.
@@ -235,8 +235,7 @@ impl Judge for BuiltIn {
     fn on_timer(&mut self, at: &Moment, domain: Domain, time: i64) -> Result<Verdict> {
         let Rule::Every(_, interval) = self.rule else { return Ok(Verdict::Continue) };
         let reached = if domain == Domain::Event { at.watermark } else { at.now };
-        // An empty pane emits nothing, so it need not be woken for each multiple that has passed.
-        let skipped = if at.filled { 0 } else { reached.saturating_sub(time).max(0) / interval * interval };
+        let skipped = if at.catches_up { 0 } else { reached.saturating_sub(time).max(0) / interval * interval };
         if at.window.last_tick() <= if domain == Domain::Event { time } else { at.watermark } {
             self.tally(at.pane).armed = false;
             return Ok(Verdict::Continue);

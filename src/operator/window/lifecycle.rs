@@ -133,7 +133,8 @@ impl Lifecycle {
     }
 
     fn moment(&self, pane: &Pane, watermark: i64) -> Moment {
-        Moment { pane: pane.slot, window: pane.window, watermark, now: self.now, filled: pane.filled }
+        // An empty pane emits nothing, so it need not be woken for each interval.
+        Moment { pane: pane.slot, window: pane.window, watermark, now: self.now, catches_up: pane.filled }
     }
 
     fn take_rows(&mut self, work: &Work, share: &Share) -> Result<()> {
@@ -485,12 +486,13 @@ impl Lifecycle {
         }
     }
 
-    /// Fires the timers that the clock has reached, before a chunk whose first row meets `mark`.
-    fn follow_clock(&mut self, mark: i64) -> Result<()> {
+    /// Fires the timers that the clock has reached, before a chunk whose first row meets `mark`. A real clock runs on
+    /// meanwhile, so a job that made up for each interval that it had missed could fall ever further behind.
+    fn follow_clock(&mut self, mark: i64, stepped: bool) -> Result<()> {
         for key in self.by_clock.take_due(self.now.min(LAST)) {
             for mut pane in self.states[key as usize].panes.iter().collect::<Vec<_>>() {
                 loop {
-                    let moment = self.moment(&pane, mark);
+                    let moment = Moment { catches_up: stepped && pane.filled, ..self.moment(&pane, mark) };
                     let Some(judge) = &mut self.judge else { break };
                     let time = judge.next_timer(pane.slot, Domain::Clock);
                     if time > self.now {
@@ -553,7 +555,7 @@ impl Lifecycle {
     fn follow(&mut self, work: &Work, share: &Share) -> Result<()> {
         let marks = &work.chunk.marks;
         self.now = work.now;
-        self.follow_clock(self.watermark)?;
+        self.follow_clock(self.watermark, work.stepped)?;
         self.take_rows(work, share)?;
         let last_met = work.chunk.len().checked_sub(1).map_or(DAWN, |row| marks.at(row));
         self.watermark = self.watermark.max(if marks.end() == END { last_met } else { marks.end() });

@@ -45,7 +45,7 @@ impl Sender {
         self.arrived += chunk.len() as u64;
         let (keys, rows) = match &mut self.store {
             Some(store) => {
-                let mut work = stage.read(chunk, turn.now)?;
+                let mut work = stage.read(chunk, turn)?;
                 work.number(first);
                 let (mut shares, late) = stage.share(&mut work, Dealing::ByKey(1))?;
                 turn.report_late(&whole, &late, stage.spec.base().nanos_per_tick())?;
@@ -104,7 +104,7 @@ impl Receiver {
         let (chunks, mut fired, end) = (parcel.chunks("rows")?, Vec::new(), marks.end());
         let numbers: Vec<Vec<u64>> = if chunks.is_empty() { Vec::new() } else { parcel.get("numbers")? };
         for (chunk, numbers) in chunks.into_iter().zip(numbers).chain([(Chunk::watermark(end), Vec::new())]) {
-            let mut work = stage.read(Chunk { marks: chunk.marks.within(marks), ..chunk }, turn.now)?;
+            let mut work = stage.read(Chunk { marks: chunk.marks.within(marks), ..chunk }, turn)?;
             work.number(self.arrived);
             self.arrived += work.chunk.len() as u64;
             let (mut shares, mut late) = stage.share(&mut work, Dealing::ByKey(1))?;

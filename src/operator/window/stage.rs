@@ -102,7 +102,7 @@ impl WindowStage {
         self.spec.codec.encode(&self.spec.keys.iter().map(|key| key.eval(&chunk.batch)).collect::<Result<Vec<_>>>()?)
     }
 
-    pub(super) fn read(&self, chunk: Chunk, now: i64) -> Result<Work> {
+    pub(super) fn read(&self, chunk: Chunk, turn: &Turn) -> Result<Work> {
         let (spec, batch) = (&self.spec, &chunk.batch);
         let (mut keys, mut inputs, mut gaps) = (Keys::none(), Vec::new(), Vec::new());
         if !chunk.is_empty() {
@@ -112,7 +112,16 @@ impl WindowStage {
                 gaps = function.gaps(batch, spec.base())?;
             }
         }
-        Ok(Work { chunk, keys, inputs, first_arrival: 0, now, gaps, slicing: Slicing::default() })
+        Ok(Work {
+            chunk,
+            keys,
+            inputs,
+            first_arrival: 0,
+            now: turn.now,
+            stepped: turn.stepped,
+            gaps,
+            slicing: Slicing::default(),
+        })
     }
 
     /// Each lane's share of `work`, and the rows that are plainly late.
@@ -166,8 +175,7 @@ impl WindowStage {
 
 impl Stage for WindowStage {
     fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
-        let mut works =
-            inputs.into_iter().flatten().map(|chunk| self.read(chunk, turn.now)).collect::<Result<Vec<_>>>()?;
+        let mut works = inputs.into_iter().flatten().map(|chunk| self.read(chunk, turn)).collect::<Result<Vec<_>>>()?;
         let lanes = self.entry.pass(turn, |(arrived, watermark), turn| {
             if self.lanes.get().is_none() {
                 let first = works.iter().find(|work| !work.chunk.is_empty());

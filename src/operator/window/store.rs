@@ -43,6 +43,8 @@ pub struct Work {
     pub inputs: Vec<Input>,
     pub first_arrival: u64,
     pub now: i64,
+    /// As [`Turn::stepped`](crate::operator::Turn::stepped).
+    pub stepped: bool,
     /// Each row's session gap, if a function gives them.
     pub gaps: Vec<i64>,
     pub slicing: Slicing,
