@@ -324,7 +324,7 @@ impl Lifecycle {
             history.resize(self.slots.count(), History::default());
             history[slot as usize] = History { firings: facts.firings, latest: facts.latest };
         }
-        Pane { window, slot, filled: facts.filled, armed: facts.armed }
+        Pane { window, slot, filled: facts.filled, armed: facts.armed, busy: false }
     }
 
     fn enter(&mut self, work: &Work, at: Arrival, mut pane: Pane) -> Result<()> {
@@ -352,13 +352,11 @@ impl Lifecycle {
 
     /// Keeps `pane`, and has its key woken for its timers. One that is in the past fires when the watermark next moves.
     fn store(&mut self, key: KeyId, pane: Pane, mark: i64) {
-        let (timer, expiry) = (self.next_due(&pane), self.expiry(pane.window));
-        let (due, state) = (timer.max(mark.saturating_add(1)).min(LAST), &mut self.states[key as usize]);
-        state.panes.put(pane);
-        if timer < expiry {
-            state.panes.unsettle(pane.window);
-            self.has_early_timers |= timer < pane.window.start;
-        }
+        let timer = self.next_due(&pane);
+        let (due, busy) = (timer.max(mark.saturating_add(1)).min(LAST), timer < self.expiry(pane.window));
+        self.has_early_timers |= timer < pane.window.start;
+        let state = &mut self.states[key as usize];
+        state.panes.put(Pane { busy, ..pane });
         if due < state.wake {
             state.wake = due;
             self.by_watermark.request_soon(key, due);
@@ -435,17 +433,14 @@ impl Lifecycle {
 
     /// Fires one key's timers up to `limit`, now that the watermark is at `mark`.
     fn wake(&mut self, key: KeyId, limit: i64, mark: i64) -> Result<()> {
-        let (soonest, mut next, mut last, mut settled) = (self.states[key as usize].wake, END, None, true);
-        while let Some(pane) = self.states[key as usize].panes.after(last)
-            && (self.has_early_timers || pane.window.start < next)
-        {
+        let KeyState { wake: soonest, ref panes } = self.states[key as usize];
+        let (mut next, mut coming) = (END, panes.after(None));
+        while let Some(pane) = coming.filter(|pane| self.has_early_timers || pane.window.start < next) {
             let due = self.next_due(&pane);
-            let due = if due <= limit { self.run_timers(key, pane, soonest, limit, mark)? } else { due };
-            next = next.min(due);
-            // Panes expire in order, so those that wait only for that need no visit after the first.
-            settled &= due >= self.expiry(pane.window);
-            let skips = settled && due < END;
-            last = Some(if skips { self.states[key as usize].panes.settle(pane.window) } else { pane.window });
+            next = next.min(if due <= limit { self.run_timers(key, pane, soonest, limit, mark)? } else { due });
+            // Panes expire in order, so after one that lives on only the busy ones need a visit.
+            let panes = &self.states[key as usize].panes;
+            coming = if next < END { panes.busy_after(pane.window) } else { panes.after(Some(pane.window)) };
         }
         self.states[key as usize].wake = next;
         Ok(())
@@ -582,7 +577,7 @@ impl Store for Lifecycle {
     fn save(&self, state: &mut State) -> Result<()> {
         let mut saving = Saving::default();
         for (own, key) in self.states.iter().zip(0..) {
-            for Pane { window, slot, filled, armed } in own.panes.iter() {
+            for Pane { window, slot, filled, armed, .. } in own.panes.iter() {
                 let History { firings, latest } =
                     self.history.as_ref().map_or_else(History::default, |history| history[slot as usize]);
                 saving.push(key, slot, window, Facts { firings, latest, filled, armed });

@@ -1,10 +1,10 @@
 //! One key's open windows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::aggregate::Slot;
-use crate::time::{DAWN, END};
+use crate::time::END;
 use crate::window::Window;
 
 /// One key's part of one window.
@@ -16,18 +16,20 @@ pub struct Pane {
     pub filled: bool,
     /// Whether it is still to fire at its end.
     pub armed: bool,
+    /// Whether anything is due before it expires.
+    pub busy: bool,
 }
 
 /// Panes in order of their windows. Most keys have a session and perhaps the one before, which fit in a cache line.
 pub enum Panes {
     Few(u8, [Pane; 2]),
-    /// With a window up to which all are *settled*: they wait only to expire.
-    Many(BTreeMap<Window, Pane>, Window),
+    /// With the windows of those that are busy.
+    Many(BTreeMap<Window, Pane>, BTreeSet<Window>),
 }
 
 impl Default for Panes {
     fn default() -> Self {
-        Self::Few(0, [Pane { window: Window::GLOBAL, slot: 0, filled: false, armed: false }; 2])
+        Self::Few(0, [Pane { window: Window::GLOBAL, slot: 0, filled: false, armed: false, busy: false }; 2])
     }
 }
 
@@ -37,7 +39,10 @@ impl Panes {
         match *panes {
             [only] => Self::Few(1, [only; 2]),
             [first, second] => Self::Few(2, [first, second]),
-            _ => Self::Many(panes.iter().map(|pane| (pane.window, *pane)).collect(), Window { start: DAWN, end: DAWN }),
+            _ => Self::Many(
+                panes.iter().map(|pane| (pane.window, *pane)).collect(),
+                panes.iter().filter(|pane| pane.busy).map(|pane| pane.window).collect(),
+            ),
         }
     }
 
@@ -96,19 +101,12 @@ impl Panes {
         }
     }
 
-    /// Notes that all panes up to `window` are settled, and gives the last window known to be.
+    /// The first busy pane after `window`.
     #[inline]
-    pub fn settle(&mut self, window: Window) -> Window {
-        let Self::Many(_, settled) = self else { return window };
-        *settled = window.max(*settled);
-        *settled
-    }
-
-    /// Notes that the pane of `window` has a timer before it expires.
-    #[inline]
-    pub fn unsettle(&mut self, window: Window) {
-        if let Self::Many(_, settled) = self {
-            *settled = Window { end: window.end.saturating_sub(1), ..window }.min(*settled);
+    pub fn busy_after(&self, window: Window) -> Option<Pane> {
+        match self {
+            Self::Few(..) => self.after(Some(window)).filter(|pane| pane.busy),
+            Self::Many(_, busy) => self.get(*busy.range((Excluded(window), Unbounded)).next()?),
         }
     }
 
@@ -146,7 +144,11 @@ impl Panes {
                     *self = Self::of(&[panes[0], panes[1], pane]);
                 }
             }
-            Self::Many(panes, _) => _ = panes.insert(pane.window, pane),
+            Self::Many(panes, busy) => match (panes.insert(pane.window, pane).is_some_and(|old| old.busy), pane.busy) {
+                (false, true) => _ = busy.insert(pane.window),
+                (true, false) => _ = busy.remove(&pane.window),
+                _ => {}
+            },
         }
     }
 
@@ -160,8 +162,9 @@ impl Panes {
                     *count -= 1;
                 }
             }
-            Self::Many(panes, _) => {
+            Self::Many(panes, busy) => {
                 panes.remove(&window);
+                busy.remove(&window);
                 if let (1, Some(&only)) = (panes.len(), panes.values().next()) {
                     *self = Self::of(&[only]);
                 }
