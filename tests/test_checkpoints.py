@@ -366,3 +366,14 @@ def test_ctrl_c_takes_a_last_checkpoint():
         finally:
             job.kill()
     assert published() == '{"n":2}\n'
+
+
+def test_a_resumed_csv_file_has_the_decimal_mark_that_its_first_run_found():
+    """Only a line that is far from the start shows that the points group thousands."""
+    lines = [f"{time};u1;{'2,5' if time == 20_000 else '1.000'}\n" for time in range(200_000)]
+    Path("in.csv").write_text("time;uid;money\n" + "".join(lines))
+    with pytest.raises(Crash):
+        totals(et.read_csv("in.csv"), crash_at=150_000).write_jsonl("out", **EAGER)
+    assert published()
+    totals(et.read_csv("in.csv")).write_jsonl("out", **EAGER)
+    assert published() == uninterrupted(totals(et.read_csv("in.csv")))

@@ -44,7 +44,7 @@ pub enum Op {
 }
 
 /// The states of one aggregate, by slot. A new or cleared slot holds no rows.
-pub trait Accumulators: Any + Send {
+pub trait Accumulators: Any + Send + Sync {
     /// Makes sure that there are at least `slots` slots.
     fn grow(&mut self, slots: usize);
 

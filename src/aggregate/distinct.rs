@@ -77,6 +77,10 @@ struct Count<V: ?Sized>(PhantomData<V>);
 impl<V: Value + ?Sized> Count<V> {
     fn insert(set: &mut HashSet<V::Kept, RandomState>, value: &V) {
         if !mem::needs_drop::<V::Kept>() || !set.contains(value) {
+            // A small set skips every other size, since to grow costs more than to fill.
+            if set.len() == set.capacity() && (1..256).contains(&set.len()) {
+                set.reserve(3 * set.len());
+            }
             set.insert(value.to_owned());
         }
     }

@@ -18,7 +18,7 @@ use crate::keys::{AHEAD, prefetch};
 /// One group's side of an aggregate. It never sees a row whose first argument is null.
 pub trait Fold: Send + Sync + 'static {
     /// The default holds no rows. Its serialised form is in checkpoints, so it must not change.
-    type State: Clone + Default + Send + Serialize + DeserializeOwned;
+    type State: Clone + Default + Send + Sync + Serialize + DeserializeOwned;
     /// The arguments, with their types resolved.
     type Column<'a>: Copy;
     /// What is kept of a state until a column of results is built.

@@ -1,13 +1,13 @@
 //! Rows with their event times and watermarks.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use arrow_cast::display::array_value_to_string;
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use arrow_select::dictionary::garbage_collect_any_dictionary;
 use arrow_select::take::take_record_batch;
 
@@ -41,8 +41,9 @@ impl Chunk {
 
     /// No rows, and the watermark at `mark`.
     pub fn watermark(mark: i64) -> Self {
-        let nothing = RecordBatch::new_empty(arrow_schema::Schema::empty().into());
-        Self::new(nothing, Vec::new(), Marks::level(mark, mark))
+        static NOTHING: LazyLock<Chunk> =
+            LazyLock::new(|| Chunk::untimed(RecordBatch::new_empty(Schema::empty().into()), None));
+        Self { marks: Marks::level(mark, mark), ..NOTHING.clone() }
     }
 
     pub fn len(&self) -> usize {

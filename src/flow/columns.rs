@@ -47,20 +47,22 @@ impl Trait {
     }
 }
 
-/// The position of the column called `name`, or an error that suggests the nearest.
-pub fn find_column(schema: &Schema, name: &str) -> Result<usize> {
-    let matching = |test: &dyn Fn(&Field) -> bool| -> Vec<usize> {
-        (0..schema.fields().len()).filter(|&index| test(schema.field(index))).collect()
+/// The position of the only column called `name`.
+pub fn seek_column(schema: &Schema, name: &str) -> Option<usize> {
+    let matching = |test: &dyn Fn(&Field) -> bool| {
+        let mut found = (0..schema.fields().len()).filter(|&index| test(schema.field(index)));
+        found.next().map(|first| found.next().is_none().then_some(first))
     };
-    match matching(&|field| field.name() == name)[..] {
-        [index] => return Ok(index),
-        [] => {}
-        _ => bail!(Plan, "several columns are called '{name}'; give them different names"),
-    }
-    if let [index] =
-        matching(&|field| Trait::AnyCase.of(field) && field.name().to_lowercase() == name.to_lowercase())[..]
-    {
+    let in_any_case = |field: &Field| Trait::AnyCase.of(field) && field.name().to_lowercase() == name.to_lowercase();
+    matching(&|field| field.name() == name).or_else(|| matching(&in_any_case)).flatten()
+}
+
+/// The same, or an error that suggests the nearest.
+pub fn find_column(schema: &Schema, name: &str) -> Result<usize> {
+    if let Some(index) = seek_column(schema, name) {
         return Ok(index);
+    } else if schema.column_with_name(name).is_some() {
+        bail!(Plan, "several columns are called '{name}'; give them different names");
     }
     let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let hint = nearest(name, names.iter().copied()).map(|near| format!(" Did you mean '{near}'?")).unwrap_or_default();

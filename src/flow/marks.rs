@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::ScalarBuffer;
 
-use crate::time::{DAWN, END};
+use crate::time::{DAWN, END, extremes};
 
 /// The watermark that each row of a chunk meets on arrival, and the one in force after the last.
 ///
@@ -79,10 +79,23 @@ impl Marks {
 
     /// A watermark that no row up to `last` exceeds, given that none of them is newer than `newest`.
     pub fn ceiling(&self, times: &[i64], last: usize, newest: i64) -> i64 {
-        match &self.trailing {
-            Some((own, lag)) if own.as_ptr() == times.as_ptr() => self.start.max(newest.saturating_sub(*lag)),
-            _ => self.at(last),
+        self.lag_behind(times).map_or_else(|| self.at(last), |lag| self.start.max(newest.saturating_sub(lag)))
+    }
+
+    /// Whether it is plain that each of `rows` is ahead of its watermark. No earlier row is newer than `newest`.
+    pub fn are_all_ahead(&self, times: &[i64], rows: Range<usize>, mut newest: i64) -> bool {
+        let Some(lag) = self.lag_behind(times) else { return false };
+        let mut behind = 0;
+        for &time in &times[rows.clone()] {
+            newest = newest.max(time);
+            behind = behind.max(newest.wrapping_sub(time) as u64);
         }
+        behind < lag as u64 && extremes(&times[rows]).0 > self.start
+    }
+
+    /// By how much the marks trail `times`, if they do.
+    fn lag_behind(&self, times: &[i64]) -> Option<i64> {
+        self.trailing.as_ref().filter(|(own, _)| own.as_ptr() == times.as_ptr()).map(|(_, lag)| *lag)
     }
 
     /// The marks of `rows`, which ascend and may repeat. Rows left out have still moved the watermark.

@@ -13,7 +13,7 @@ mod widen;
 
 pub use bad_row::{BadRow, Origin};
 pub use chunk::{Chunk, batch_of};
-pub use columns::{Trait, find_column};
+pub use columns::{Trait, find_column, seek_column};
 pub use marks::Marks;
 pub use needs::{Needs, Usage};
 pub use partitions::Partitions;

@@ -23,8 +23,9 @@ use crate::bail;
 use crate::error::{Error, Result, in_file};
 use crate::flow::{Origin, State, Trait, Usage, batch_of};
 
-/// Each morsel decodes its row group's dictionaries again, so a group is split only when it is very large.
+/// Each morsel decodes its row group's dictionaries again, so a group is split only when it is very large, or last.
 const MAX_ROWS: usize = 1 << 20;
+const FEWEST_ROWS: usize = 1 << 16;
 const MAX_CELLS: usize = 8 << 20;
 
 pub struct Parquet(pub Paths);
@@ -96,7 +97,7 @@ impl Parquet {
         let step =
             MAX_ROWS.min(MAX_CELLS / schema.fields().len().max(1)).min(request.morsel_rows.saturating_pow(2)).max(1);
         let waiting = files.into_iter().map(|file| (file, 0..usize::MAX)).collect();
-        Ok(ParquetReader { schema, step, waiting, begun: Vec::new(), current: None })
+        Ok(ParquetReader { schema, step, threads: request.threads.max(1), waiting, begun: Vec::new(), current: None })
     }
 }
 
@@ -178,6 +179,7 @@ fn row_groups(footer: &ArrowReaderMetadata) -> impl Iterator<Item = Range<usize>
 struct ParquetReader {
     schema: SchemaRef,
     step: usize,
+    threads: usize,
     /// Each file with the rows to read of it, which end with a row group.
     waiting: VecDeque<(PathBuf, Range<usize>)>,
     /// The files opened so far, each with a checksum of its footer.
@@ -267,7 +269,10 @@ impl Reader for ParquetReader {
         };
         let (before, group) = (open.done, open.ends.partition_point(|&end| end <= open.done));
         let skip = before - group.checked_sub(1).map_or(0, |earlier| open.ends[earlier]);
-        let rows = self.step.min(open.ends[group] - before);
+        // The last row group is shared among the threads, which have nothing else to do.
+        let is_last = self.waiting.is_empty() && group + 1 == open.ends.len();
+        let share = (open.ends[group] - before + skip).div_ceil(if is_last { self.threads } else { 1 });
+        let rows = self.step.min(share.max(FEWEST_ROWS)).min(open.ends[group] - before);
         open.done += rows;
         let (footer, columns, schema) = (open.footer.clone(), open.columns.clone(), self.schema.clone());
         let path = self.begun[self.begun.len() - 1].0.clone();

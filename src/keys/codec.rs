@@ -12,8 +12,8 @@ use arrow_schema::{DataType, SortOptions};
 use arrow_select::take::take_arrays;
 
 use super::KeyList;
-use super::column::{Form, Keys};
-use super::repeats::combinations;
+use super::column::{Form, Keys, SHORT};
+use super::repeats::{combinations, runs};
 use crate::bail;
 use crate::error::Result;
 
@@ -66,15 +66,21 @@ impl KeyCodec {
     }
 
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<Keys> {
+        // Long keys are slow to hash and compare, so that is done once for each if they come in runs or are few.
+        let (numbered, nulls) = match &self.kind {
+            Kind::Bytes if is_long_text(&columns[0]) => (runs(columns), columns[0].logical_nulls()),
+            Kind::Composite(_) => (runs(columns).or_else(|| combinations(columns)), None),
+            _ => (None, None),
+        };
+        let Some((indices, rows)) = numbered else { return self.encode_each(columns) };
+        let (size, values) = (rows.len(), take_arrays(columns, &UInt32Array::from(rows), None)?);
+        Ok(Keys { form: Form::dictionary(indices.into(), self.encode_each(&values)?, size), nulls })
+    }
+
+    fn encode_each(&self, columns: &[ArrayRef]) -> Result<Keys> {
         match &self.kind {
             Kind::Unkeyed => Ok(Keys::none()),
             Kind::Word | Kind::Bytes => self.encode_one(&columns[0]),
-            // The row format is slow to make, hash and compare, so it is made once for each key if they are few.
-            Kind::Composite(converter) if let Some((indices, rows)) = combinations(columns) => {
-                let (size, each) = (rows.len(), take_arrays(columns, &UInt32Array::from(rows), None)?);
-                let values = Box::new(self.encode_rows(converter, &each)?);
-                Ok(Keys { form: Form::Dictionary { indices: indices.into(), values, size }, nulls: None })
-            }
             Kind::Composite(converter) => self.encode_rows(converter, columns),
         }
     }
@@ -104,7 +110,7 @@ impl KeyCodec {
                     0 => cast(dictionary.keys(), &DataType::UInt32)?.as_primitive::<UInt32Type>().values().clone(),
                     _ => dictionary.normalized_keys().into_iter().map(|index| index as u32).collect(),
                 };
-                Form::Dictionary { indices, values: Box::new(self.encode_one(dictionary.values())?), size }
+                Form::dictionary(indices, self.encode_one(dictionary.values())?, size)
             }
             DataType::Utf8 => Form::Bytes(column.as_string::<i32>().clone().into()),
             DataType::LargeUtf8 => Form::LargeBytes(column.as_string::<i64>().clone().into()),
@@ -156,6 +162,18 @@ impl KeyCodec {
         };
         Ok(vec![if *column.data_type() == self.types[0] { column } else { cast(&column, &self.types[0])? }])
     }
+}
+
+/// Whether the first value is text that is too long to be its own code.
+fn is_long_text(column: &ArrayRef) -> bool {
+    let first = match column.data_type() {
+        _ if column.is_empty() => "",
+        DataType::Utf8 => column.as_string::<i32>().value(0),
+        DataType::LargeUtf8 => column.as_string::<i64>().value(0),
+        DataType::Utf8View => column.as_string_view().value(0),
+        _ => "",
+    };
+    first.len() > SHORT
 }
 
 /// Floats with one zero and one NaN, so that equal keys have equal bits.

@@ -1,15 +1,14 @@
 //! The keys of a chunk's rows, and their codes.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow_array::{BinaryArray, BinaryViewArray, LargeBinaryArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
-use foldhash::fast::FixedState;
 use multiversion::multiversion;
 
-use super::list::prefetch_bytes;
-use super::{AHEAD, BLOCK, Hand, Upcoming, deal, prefetch};
+use super::long::hash;
+use super::{BLOCK, KeyList, Upcoming, prefetch};
 use crate::flow::Rows;
 
 /// The longest text that is its own code. The top byte holds its length.
@@ -30,18 +29,38 @@ pub(super) enum Form {
     Bytes(BinaryArray),
     LargeBytes(LargeBinaryArray),
     Views(BinaryViewArray),
+    Listed(KeyList),
     /// `indices` are in bounds, even where the key is null.
     Dictionary {
         indices: ScalarBuffer<u32>,
         values: Box<Keys>,
         size: usize,
+        /// The codes of `values`, once they are needed.
+        codes: OnceLock<Vec<u64>>,
     },
+}
+
+impl Form {
+    pub(super) fn dictionary(indices: ScalarBuffer<u32>, values: Keys, size: usize) -> Self {
+        Self::Dictionary { indices, values: values.into(), size, codes: OnceLock::new() }
+    }
+}
+
+impl From<KeyList> for Keys {
+    fn from(list: KeyList) -> Self {
+        Self { nulls: list.validity(), form: Form::Listed(list) }
+    }
 }
 
 impl Keys {
     /// The keys of rows that have none.
     pub fn none() -> Self {
         Self { form: Form::Same, nulls: None }
+    }
+
+    /// Whether they are numbers in a dictionary that is small enough to be mapped as a whole.
+    pub fn are_numbered(&self) -> bool {
+        matches!(&self.form, Form::Dictionary { indices, size, .. } if *size <= indices.len())
     }
 
     pub(super) fn is_null(&self, row: usize) -> bool {
@@ -60,6 +79,7 @@ impl Keys {
             Form::Bytes(array) => array.value(row),
             Form::LargeBytes(array) => array.value(row),
             Form::Views(array) => array.value(row),
+            Form::Listed(list) => list.long(row),
         }
     }
 
@@ -73,7 +93,7 @@ impl Keys {
             upcoming.add(data.get(start..2 * start - before));
         }
         match &self.form {
-            Form::Same => {}
+            Form::Same | Form::Listed(_) => {}
             Form::Words(words) => upcoming.add(words.get(rows)),
             Form::Bytes(array) => bytes(array.value_offsets(), array.value_data(), rows, upcoming),
             Form::LargeBytes(array) => bytes(array.value_offsets(), array.value_data(), rows, upcoming),
@@ -85,35 +105,11 @@ impl Keys {
         }
     }
 
-    /// Calls `visit` with the position and the [`bytes`](Self::bytes) of each of `rows`.
-    #[inline(always)]
-    pub(super) fn each_bytes(&self, rows: &Rows, mut visit: impl FnMut(usize, &[u8])) {
-        match (&self.form, rows) {
-            (Form::Bytes(array), Rows::Range(rows)) => {
-                let (data, offsets) = (array.value_data(), &array.value_offsets()[rows.start..=rows.end]);
-                for (at, &[start, end]) in offsets.array_windows().enumerate() {
-                    visit(at, &data[start as usize..end as usize]);
-                }
-            }
-            (Form::Bytes(array), Rows::Picked(rows)) => {
-                for (at, &row) in rows.iter().enumerate() {
-                    rows.get(at + AHEAD).inspect(|&&far| prefetch_bytes(array.value(far as usize)));
-                    visit(at, array.value(row as usize));
-                }
-            }
-            _ => {
-                for at in 0..rows.len() {
-                    prefetch_bytes(self.bytes(rows.get((at + AHEAD).min(rows.len() - 1))));
-                    visit(at, self.bytes(rows.get(at)));
-                }
-            }
-        }
-    }
-
     /// Fills `codes` with the codes of `rows`, at most a block of them. A null's code is 0.
     pub(super) fn codes(&self, rows: &Rows, codes: &mut [u64]) {
         match &self.form {
             Form::Same => codes.fill(0),
+            Form::Listed(list) => rows.gather(&list.codes, codes, |code| code),
             Form::Words(words) => rows.gather(words, codes, |word| word as u64),
             Form::Bytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
             Form::LargeBytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
@@ -124,6 +120,15 @@ impl Keys {
                     _ => code(array.value(row)),
                 }
             }),
+            Form::Dictionary { indices, values, size, codes: own } if self.are_numbered() => {
+                let own = own.get_or_init(|| {
+                    let mut own = vec![0; *size];
+                    let blocks = Rows::Range(0..*size).into_blocks(BLOCK).zip(own.chunks_mut(BLOCK));
+                    blocks.for_each(|(block, codes)| values.codes(&block, codes));
+                    own
+                });
+                rows.gather(indices, codes, |index| own[index as usize]);
+            }
             Form::Dictionary { indices, values, .. } => {
                 let picked = &mut [0; BLOCK][..codes.len()];
                 rows.gather(indices, picked, |index| index);
@@ -133,11 +138,6 @@ impl Keys {
         if let Some(nulls) = &self.nulls {
             rows.iter().zip(codes).for_each(|(row, code)| *code *= u64::from(nulls.is_valid(row)));
         }
-    }
-
-    /// Deals `rows` out among `lanes` so that a key always goes to the same one. Also gives the rows' codes.
-    pub fn deal(&self, rows: &Rows, lanes: usize) -> Vec<Hand> {
-        deal(rows, lanes, |block, codes| self.codes(block, codes))
     }
 }
 
@@ -149,7 +149,7 @@ fn short_code(first_bytes: u64, length: usize) -> u64 {
 #[inline(always)]
 fn code(bytes: &[u8]) -> u64 {
     if bytes.len() > SHORT {
-        return FixedState::default().hash_one(bytes) | LONG;
+        return hash(bytes) | LONG;
     }
     let mut word = [0; 8];
     word[..bytes.len()].copy_from_slice(bytes);
@@ -157,26 +157,29 @@ fn code(bytes: &[u8]) -> u64 {
 }
 
 fn byte_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], rows: &Rows, codes: &mut [u64]) {
-    let code_of = |start: O, end: O| {
-        let (start, end) = (start.as_usize(), end.as_usize());
-        // Reading past a short key and masking is far cheaper than copying its exact length.
-        match data.get(start..).and_then(<[u8]>::first_chunk) {
-            Some(word) if end - start <= SHORT => short_code(u64::from_le_bytes(*word), end - start),
-            _ => {
-                prefetch(data, end + 2048);
-                code(&data[start..end])
-            }
+    #[inline(always)]
+    fn code_of(data: &[u8], start: usize, end: usize) -> u64 {
+        if end - start > SHORT {
+            prefetch(data, end + 2048);
+            return hash(&data[start..end]) | LONG;
         }
-    };
+        // Reading past a short key and masking is far cheaper than copying its exact length.
+        match data[start..].first_chunk() {
+            Some(word) => short_code(u64::from_le_bytes(*word), end - start),
+            None => code(&data[start..end]),
+        }
+    }
     match rows {
         Rows::Range(range) => {
             let offsets = &offsets[range.start..=range.end];
             let roomy = offsets[..codes.len()].iter().rposition(|start| start.as_usize() + 8 <= data.len());
             let done = roomy.map(|last| last + 1).filter(|&count| short_codes(offsets, data, &mut codes[..count]));
-            let rest = codes.iter_mut().zip(offsets.array_windows()).skip(done.unwrap_or(0));
-            rest.for_each(|(code, &[start, end])| *code = code_of(start, end));
+            let done = done.unwrap_or(0);
+            for (code, [start, end]) in codes[done..].iter_mut().zip(offsets[done..].array_windows()) {
+                *code = code_of(data, start.as_usize(), end.as_usize());
+            }
         }
-        Rows::Picked(_) => rows.fill(codes, |row| code_of(offsets[row], offsets[row + 1])),
+        Rows::Picked(_) => rows.fill(codes, |row| code_of(data, offsets[row].as_usize(), offsets[row + 1].as_usize())),
     }
 }
 

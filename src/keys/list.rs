@@ -7,8 +7,10 @@ use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use serde::{Deserialize, Serialize};
 
 use super::column::LONG;
-use super::{AHEAD, KeyId, prefetch};
+use super::long::prefetch_bytes;
+use super::{AHEAD, KeyId, Keys, prefetch};
 use crate::error::Result;
+use crate::flow::Rows;
 
 /// A list of keys of one [`KeyCodec`](super::KeyCodec).
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -54,7 +56,7 @@ impl KeyList {
 
     /// Starts to load the long keys that a loop over `ids` will soon reach: first where they are, then their bytes.
     #[inline]
-    pub(super) fn prefetch_ahead(&self, ids: &[KeyId]) {
+    fn prefetch_ahead(&self, ids: &[KeyId]) {
         if let Some(&far) = ids.get(AHEAD) {
             prefetch(&self.spans, far as usize);
         }
@@ -82,6 +84,29 @@ impl KeyList {
             }
             Some(_) => {}
             None => put(&mut self.nulls, id, true),
+        }
+    }
+
+    /// Puts the keys at some `positions` of a block at their `ids`. `long` has the block's rows if any key is long.
+    pub(super) fn set_each(&mut self, positions: &[u16], ids: &[KeyId], codes: &[u64], long: Option<(&Keys, &Rows)>) {
+        let each = positions.iter().map(|&at| usize::from(at));
+        match long {
+            None if positions.first().is_some_and(|&at| ids[usize::from(at)] as usize == self.len()) => {
+                self.codes.extend(each.map(|at| codes[at]))
+            }
+            None => each.for_each(|at| self.set(ids[at] as usize, codes[at], Some(&[]))),
+            Some((keys, rows)) => {
+                let (mut length, room) = (0, self.codes.capacity());
+                each.clone().map(|at| keys.bytes(rows.get(at))).for_each(|bytes| {
+                    prefetch_bytes(bytes);
+                    length = bytes.len();
+                });
+                if self.arena.is_empty() {
+                    self.spans.reserve(room);
+                    self.arena.reserve(room * length.min(64));
+                }
+                each.for_each(|at| self.set(ids[at] as usize, codes[at], Some(keys.bytes(rows.get(at)))));
+            }
         }
     }
 
@@ -172,13 +197,21 @@ impl KeyList {
     }
 
     /// The length of all keys together.
-    pub(super) fn byte_count(&self) -> usize {
+    pub fn byte_count(&self) -> usize {
         self.arena.len()
             + self.codes.iter().map(|code| if code & LONG == 0 { code >> 56 } else { 0 }).sum::<u64>() as usize
     }
 
     /// The keys one after another, and where each ends.
     pub(super) fn concatenate<O: Copy>(&self, offset: impl Fn(usize) -> O) -> (Vec<O>, Buffer) {
+        let adjoin = |end, &(start, next): &(usize, usize)| (start == end && start < next).then_some(next);
+        if self.spans.len() == self.len()
+            && self.codes.iter().all(|code| code & LONG != 0)
+            && self.spans.iter().try_fold(0, adjoin) == Some(self.arena.len())
+        {
+            let ends = std::iter::once(0).chain(self.spans.iter().map(|span| span.1));
+            return (ends.map(offset).collect(), Buffer::from_vec(self.arena.clone()));
+        }
         let (mut data, mut end) = (vec![0; self.byte_count() + 8], 0);
         let ends = self.codes.iter().enumerate().map(|(id, &code)| {
             if code & LONG == 0 {
@@ -200,10 +233,4 @@ impl KeyList {
         let (offsets, data) = self.concatenate(|end| end as i64);
         Ok(LargeBinaryArray::try_new(OffsetBuffer::new(offsets.into()), data, self.validity())?)
     }
-}
-
-#[inline]
-pub(super) fn prefetch_bytes(bytes: &[u8]) {
-    prefetch(bytes, 0);
-    prefetch(bytes, bytes.len().wrapping_sub(1));
 }

@@ -1,6 +1,7 @@
 //! Columns that hold few different values, as numbers for those.
 
 use arrow_array::ArrayRef;
+use arrow_ord::partition::partition;
 use arrow_schema::DataType;
 
 use super::column::{Form, Keys};
@@ -29,6 +30,18 @@ pub(super) fn combinations(columns: &[ArrayRef]) -> Option<(Vec<KeyId>, Vec<u32>
     let mut rows = vec![0; values.len()];
     ids.iter().zip(0..).for_each(|(&id, row)| rows[id as usize] = row);
     Some((ids, rows))
+}
+
+/// Each row's number among the runs of equal rows of `columns`, and the first row of each. `None` if they are short.
+pub(super) fn runs(columns: &[ArrayRef]) -> Option<(Vec<KeyId>, Vec<u32>)> {
+    let long_runs = |rows: usize| {
+        let runs = partition(&Vec::from_iter(columns.iter().map(|column| column.slice(0, rows)))).ok()?;
+        (runs.len() * 4 <= rows).then_some(runs)
+    };
+    let rows = Some(columns[0].len()).filter(|&rows| rows >= BLOCK && long_runs(32).is_some())?;
+    let (runs, mut ids) = (long_runs(rows)?.ranges(), Vec::with_capacity(rows));
+    runs.iter().zip(0..).for_each(|(run, id)| ids.resize(run.end, id));
+    Some((ids, runs.iter().map(|run| run.start as u32).collect()))
 }
 
 fn number(codec: &KeyCodec, keys: &Keys, rows: usize) -> Option<(Vec<KeyId>, KeyList)> {

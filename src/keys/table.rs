@@ -1,9 +1,13 @@
 //! Dense ids for keys.
 
+use std::hint::select_unpredictable;
+
 use arrow_buffer::BooleanBuffer;
 use multiversion::multiversion;
 
 use super::column::{Form, Keys};
+use super::long::{have_bytes, same};
+use super::order::{sort_by_rank, suits_ranks};
 use super::{AHEAD, BLOCK, KeyCodec, KeyId, KeyList, NONE, Upcoming, missing, mix, prefetch};
 use crate::flow::{Rows, set_rows};
 
@@ -14,10 +18,7 @@ struct Entry {
     id: KeyId,
 }
 
-/// So many keys are sorted by counting the lesser ones.
-const FEW: usize = 16;
-
-const VACANT: Entry = Entry { code: 0, id: NONE };
+const VACANT: Entry = Entry { code: u64::MAX, id: NONE };
 
 /// Gives each key a small number, and gives that number to another key once a [sweep](Self::sweep) finds it unused.
 ///
@@ -30,6 +31,10 @@ pub struct KeyTable {
     free: Vec<KeyId>,
     /// How many keys there may be before a sweep is worth its cost.
     sweep_at: usize,
+    /// How many entries a key has while the table is small. With many, nearly every key is at home.
+    spread: usize,
+    /// Whether many of the last block's keys were new, so that the first pass would be in vain.
+    churns: bool,
     /// Each key's place in sorted order. Empty when out of date.
     ranks: Vec<u32>,
 }
@@ -40,20 +45,32 @@ impl KeyTable {
     const CACHED: usize = 1 << 14;
 
     pub fn new(codec: &KeyCodec) -> Self {
-        let keys = KeyList::new(codec.has_bytes());
-        Self {
-            entries: vec![VACANT; 16],
-            keys,
-            null: NONE,
-            free: Vec::new(),
-            sweep_at: Self::FEWEST_TO_SWEEP,
-            ranks: Vec::new(),
-        }
+        Self::with_capacity(codec, 0)
     }
 
     /// A table that has no need to grow for so many `keys`.
     pub fn with_capacity(codec: &KeyCodec, keys: usize) -> Self {
-        Self { entries: vec![VACANT; Self::room_for(keys).next_power_of_two()], ..Self::new(codec) }
+        Self::spread_out(codec, keys, 16)
+    }
+
+    /// The same for keys that are each looked up only a few times, which would not repay a nearly empty table.
+    pub fn short_lived(codec: &KeyCodec, keys: usize) -> Self {
+        let mut table = Self::spread_out(codec, keys, 4);
+        table.keys.codes.reserve(keys + keys / 8);
+        Self { churns: true, ..table }
+    }
+
+    fn spread_out(codec: &KeyCodec, keys: usize, spread: usize) -> Self {
+        Self {
+            entries: vec![VACANT; Self::size_for(keys, spread)],
+            keys: KeyList::new(codec.has_bytes()),
+            null: NONE,
+            free: Vec::new(),
+            sweep_at: Self::FEWEST_TO_SWEEP,
+            spread,
+            churns: false,
+            ranks: Vec::new(),
+        }
     }
 
     /// One more than the greatest id given out.
@@ -96,7 +113,7 @@ impl KeyTable {
     ) {
         match &keys.form {
             Form::Same if keys.nulls.is_none() && self.capacity() == 1 && self.free.is_empty() => ids.fill(0),
-            Form::Dictionary { indices, values, size } if *size <= indices.len() => {
+            Form::Dictionary { indices, values, size, .. } if keys.are_numbered() => {
                 known.resize(*size, NONE);
                 match (rows, &known[..]) {
                     (Rows::Range(rows), known) => {
@@ -106,9 +123,12 @@ impl KeyTable {
                 }
                 if ids.contains(&NONE) {
                     for &at in missing(ids, &mut [0; BLOCK]) {
-                        let (index, mut code) = (indices[rows.get(at.into())] as usize, [0]);
-                        values.codes(&Rows::Range(index..index + 1), &mut code);
-                        known[index] = self.find_or_insert(code[0], Some(values.bytes(index)));
+                        let (row, mut code) = (rows.get(at.into()), [0]);
+                        let index = indices[row] as usize;
+                        if known[index] == NONE && !keys.is_null(row) {
+                            values.codes(&Rows::Range(index..index + 1), &mut code);
+                            known[index] = self.find_or_insert(code[0], Some(values.bytes(index)));
+                        }
                         ids[usize::from(at)] = known[index];
                     }
                 }
@@ -124,16 +144,45 @@ impl KeyTable {
 
     /// As [`intern_block`](Self::intern_block), with the codes that [`Keys::deal`] gave.
     pub fn intern_coded(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], upcoming: &Upcoming, ids: &mut [KeyId]) {
-        // Of an empty table the quick passes would leave every row.
-        if self.keys.is_empty() && ids.len() > 4 * FEW {
-            self.intern_coded(keys, &rows.slice(0..4 * FEW), &codes[..4 * FEW], upcoming, &mut ids[..4 * FEW]);
+        // The first rows show whether the keys repeat.
+        if self.keys.is_empty() && !self.churns && ids.len() > 64 {
+            self.intern_coded(keys, &rows.slice(0..64), &codes[..64], upcoming, &mut ids[..64]);
         }
-        let shift = self.shift();
-        let any_long = self.keys.is_long(find_homes(codes, shift, ids));
-        let (entries, large) = (&self.entries[..], self.is_large());
+        let (mut found, known) = ([0; BLOCK], self.len());
+        let any_long = self.keys.is_long(find_homes(codes, self.shift(), ids));
+        let mut left = if self.churns || known == 0 {
+            found.iter_mut().zip(0..ids.len() as u16).for_each(|(place, at)| *place = at);
+            ids.len()
+        } else {
+            self.look_near_homes(codes, upcoming, ids, &mut found)
+        };
+        if keys.nulls.is_some() {
+            for index in 0..std::mem::take(&mut left) {
+                found[left] = found[index];
+                left += usize::from(!keys.is_null(rows.get(found[index].into())));
+            }
+        }
+        let mut rest = &mut found[..left];
+        while !rest.is_empty() {
+            let (done, added) = self.enter(codes, rest, ids);
+            self.keys.set_each(&rest[..added], ids, codes, any_long.then_some((keys, rows)));
+            self.make_room();
+            rest = &mut rest[done..];
+        }
+        self.churns = 4 * (self.len() - known) > ids.len();
+        if any_long && self.len() - known < ids.len() {
+            self.compare_bytes(keys, rows, codes, ids);
+        }
+        self.mend_nulls(keys, rows, ids);
+    }
+
+    /// Turns homes into the ids of the codes that are there or just past. Lists the others in `left`, and counts them.
+    #[inline(always)]
+    fn look_near_homes(&self, codes: &[u64], upcoming: &Upcoming, ids: &mut [KeyId], left: &mut [u16; BLOCK]) -> usize {
+        let (entries, shift, large) = (&self.entries[..], self.shift(), self.is_large());
         let at_home = |home: u32, code: u64| {
             let entry = entries[home as usize];
-            std::hint::select_unpredictable({ entry.code } == code, entry.id, NONE)
+            select_unpredictable({ entry.code } == code, entry.id, NONE)
         };
         if large {
             for (at, &code) in codes.iter().enumerate() {
@@ -143,50 +192,54 @@ impl KeyTable {
         } else {
             upcoming.during(ids, codes, |id, code| *id = at_home(*id, code));
         }
-        let mut found = [0; BLOCK];
-        let mut left = missing(ids, &mut found).len();
-        // Most other keys are just past their homes. Those entries too are tried with no branches.
-        // If most rows are left, their keys are new, and that would be in vain.
-        let tries = if 2 * left > ids.len() { 0 } else { 1 + 2 * u32::from(large) };
-        for distance in 1..=tries {
-            for index in 0..std::mem::take(&mut left) {
-                let at = usize::from(found[index]);
+        let mut count = missing(ids, left).len();
+        for distance in 1..=1 + 2 * u32::from(large) {
+            for index in 0..std::mem::take(&mut count) {
+                let at = usize::from(left[index]);
                 ids[at] =
                     at_home(((mix(codes[at]) >> shift) as u32 + distance) & (entries.len() as u32 - 1), codes[at]);
-                found[left] = at as u16;
-                left += usize::from(ids[at] == NONE);
+                left[count] = at as u16;
+                count += usize::from(ids[at] == NONE);
             }
         }
-        if any_long {
-            keys.each_bytes(
-                rows,
-                #[inline(always)]
-                |at, bytes| {
-                    if large {
-                        self.keys.prefetch_ahead(&ids[at..]);
-                    }
-                    if self.keys.is_long(codes[at]) && !same(self.keys.long(ids[at] as usize), bytes) {
-                        ids[at] = NONE;
-                    }
-                },
-            );
-            left = missing(ids, &mut found).len();
-        }
-        for at in found[..left].iter().map(|&at| usize::from(at)) {
-            ids[at] = self.find_or_insert(codes[at], Some(if any_long { keys.bytes(rows.get(at)) } else { &[] }));
-        }
-        self.mend_nulls(keys, rows, ids);
+        count
     }
 
-    /// The id of each key in `list`.
-    pub fn intern_list(&mut self, list: &KeyList) -> Vec<KeyId> {
-        (0..list.len())
-            .map(|id| self.find_or_insert(list.codes[id], (!list.is_null(id)).then(|| list.long(id))))
-            .collect()
+    /// Finds or enters the codes at `positions` until the table is full, and moves the positions of the new ones to
+    /// the front. Says how many it has done, and how many were new.
+    fn enter(&mut self, codes: &[u64], positions: &mut [u16], ids: &mut [KeyId]) -> (usize, usize) {
+        let (room, shift, fresh) = (self.limit() + 1 - self.len(), self.shift(), self.capacity());
+        if positions.len() == ids.len() {
+            find_homes(codes, shift, ids);
+        } else {
+            positions.iter().map(|&at| usize::from(at)).for_each(|at| ids[at] = (mix(codes[at]) >> shift) as u32);
+        }
+        let (entries, free) = (&mut self.entries[..], &self.free[..]);
+        let (done, added) = match free.len() {
+            0 => enter(entries, codes, positions, ids, room, |added| (fresh + added) as KeyId),
+            top => enter(entries, codes, positions, ids, room.min(top), |added| free[top - 1 - added]),
+        };
+        self.free.truncate(self.free.len().saturating_sub(added));
+        if added > 0 {
+            self.ranks.clear();
+        }
+        (done, added)
+    }
+
+    /// Mends `ids` where a long key has only the same hash as another.
+    fn compare_bytes(&mut self, keys: &Keys, rows: &Rows, codes: &[u64], ids: &mut [KeyId]) {
+        const FEW: usize = 128;
+        for (few, (codes, ids)) in rows.blocks(FEW).zip(codes.chunks(FEW).zip(ids.chunks_mut(FEW))) {
+            if !have_bytes(&self.keys, keys, &few, codes, ids, self.is_large()) {
+                for ((row, &code), id) in few.iter().zip(codes).zip(ids).filter(|((row, _), _)| !keys.is_null(*row)) {
+                    *id = self.find_or_insert(code, Some(keys.bytes(row)));
+                }
+            }
+        }
     }
 
     fn mend_nulls(&mut self, keys: &Keys, rows: &Rows, ids: &mut [KeyId]) {
-        if keys.nulls.is_some() {
+        if keys.nulls.is_some() && rows.iter().any(|row| keys.is_null(row)) {
             let null = self.find_or_insert(0, None);
             rows.iter().zip(ids).for_each(|(row, id)| *id = if keys.is_null(row) { null } else { *id });
         }
@@ -214,6 +267,7 @@ impl KeyTable {
         let Some(bytes) = bytes else {
             if self.null == NONE {
                 self.null = self.add(0, None);
+                self.make_room();
             }
             return self.null;
         };
@@ -223,10 +277,19 @@ impl KeyTable {
         }
         let id = self.add(code, Some(bytes));
         self.entries[at] = Entry { code, id };
-        if Self::room_for(self.len()) > self.entries.len() {
-            self.rebuild(self.len(), |id| id != NONE);
-        }
+        self.make_room();
         id
+    }
+
+    /// How many keys it has room for.
+    fn limit(&self) -> usize {
+        self.entries.len() / if self.entries.len() < Self::CACHED { self.spread } else { 2 }
+    }
+
+    fn make_room(&mut self) {
+        if self.len() > self.limit() {
+            self.rebuild(self.len() * if self.is_large() { 1 } else { 2 }, |id| id != NONE);
+        }
     }
 
     fn len(&self) -> usize {
@@ -241,15 +304,14 @@ impl KeyTable {
         id
     }
 
-    /// A small table is kept nearly empty, so that nearly every key is at home.
-    fn room_for(keys: usize) -> usize {
-        (keys * 16).min(Self::CACHED).max(keys * 2).max(16)
+    fn size_for(keys: usize, spread: usize) -> usize {
+        (keys * spread).min(Self::CACHED).max(keys * 2).max(16).next_power_of_two()
     }
 
     /// Moves the entries to `keep` to a table with room for so many `keys`.
     #[inline(never)]
     fn rebuild(&mut self, keys: usize, keep: impl Fn(KeyId) -> bool) {
-        let size = Self::room_for(keys).next_power_of_two();
+        let size = Self::size_for(keys, self.spread);
         let old = std::mem::replace(&mut self.entries, vec![VACANT; size]);
         let (shift, kept) = (self.shift(), BooleanBuffer::collect_bool(old.len(), |at| keep(old[at].id)));
         for entry in kept.set_indices().map(|at| old[at]) {
@@ -292,44 +354,44 @@ impl KeyTable {
         if items.len() < 2 {
             return;
         }
-        let keys = &self.keys;
-        let order = |a: usize, b: usize| keys.prefix(a).cmp(&keys.prefix(b)).then_with(|| keys.break_tie(a, keys, b));
-        if self.ranks.is_empty() && self.free.is_empty() && keys.len() <= items.len() * 4 {
-            let mut ids: Vec<_> = (0..keys.len()).collect();
-            ids.sort_unstable_by(|&a, &b| order(a, b));
-            self.ranks.resize(ids.len(), 0);
-            ids.into_iter().zip(0..).for_each(|(id, rank)| self.ranks[id] = rank);
+        // If the same keys come up window after window, they are ranked once.
+        if self.ranks.is_empty() && self.free.is_empty() && self.capacity() <= items.len() * 4 {
+            self.ranks = self.keys.ranks();
         }
-        if self.ranks.is_empty() || items.len() > FEW && self.ranks.len() > items.len() * 64 {
-            return items.sort_unstable_by(|a, b| order(key(a) as usize, key(b) as usize));
+        if !self.ranks.is_empty() && suits_ranks(items.len(), self.ranks.len()) {
+            sort_by_rank(items, &self.ranks, key);
+        } else {
+            items.copy_from_slice(&self.keys.sorted(items, key));
         }
-        // The same keys come up window after window, so each is put straight in its place.
-        if items.len() <= FEW {
-            let (mut ranks, mut unsorted) = ([u32::MAX; FEW], [items[0]; FEW]);
-            unsorted[..items.len()].copy_from_slice(items);
-            ranks.iter_mut().zip(&*items).for_each(|(rank, item)| *rank = self.ranks[key(item) as usize]);
-            for (item, rank) in unsorted.iter().zip(&ranks[..items.len()]) {
-                items[ranks.iter().map(|other| u32::from(other < rank)).sum::<u32>() as usize] = *item;
-            }
-            return;
-        }
-        let (mut placed, mut taken) = (vec![items[0]; self.ranks.len()], vec![0_u64; self.ranks.len().div_ceil(64)]);
-        for item in items.iter() {
-            let rank = self.ranks[key(item) as usize] as usize;
-            placed[rank] = *item;
-            taken[rank / 64] |= 1 << (rank % 64);
-        }
-        let ranks = BooleanBuffer::new(taken.into(), 0, placed.len());
-        items.iter_mut().zip(ranks.set_indices()).for_each(|(item, rank)| *item = placed[rank]);
     }
 }
 
-/// Compares keys of eight bytes or more, faster than a call to `memcmp` does.
-#[inline(always)]
-fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && a.last_chunk::<8>() == b.last_chunk()
-        && a.as_chunks::<8>().0.iter().zip(b.as_chunks().0).all(|(a, b): (_, &[u8; 8])| a == b)
+/// The loop of [`KeyTable::enter`], in which only a collision costs a branch. `ids` hold homes at first.
+#[inline(never)]
+fn enter(
+    entries: &mut [Entry],
+    codes: &[u64],
+    positions: &mut [u16],
+    ids: &mut [KeyId],
+    room: usize,
+    next: impl Fn(usize) -> KeyId,
+) -> (usize, usize) {
+    let Some(mask) = entries.len().checked_sub(1) else { return (0, 0) };
+    let (ids, mut done, mut added) = (&mut ids[..codes.len()], 0, 0);
+    positions.iter().take(AHEAD).for_each(|&at| prefetch(entries, ids[usize::from(at)] as usize));
+    while done < positions.len() && added < room {
+        positions.get(done + AHEAD).inspect(|&&far| prefetch(entries, ids[usize::from(far)] as usize));
+        let at = positions[done];
+        let (code, mut place) = (codes[usize::from(at)], ids[usize::from(at)] as usize & mask);
+        while (entries[place].code ^ code).min((!entries[place].id).into()) != 0 {
+            place = (place + 1) & mask;
+        }
+        let is_new = entries[place].id == NONE;
+        let id = select_unpredictable(is_new, next(added), entries[place].id);
+        (entries[place], ids[usize::from(at)], positions[added]) = (Entry { code, id }, id, at);
+        (done, added) = (done + 1, added + usize::from(is_new));
+    }
+    (done, added)
 }
 
 /// Fills `homes` with the entry at which each code is first sought, and gives all the codes' bits together.

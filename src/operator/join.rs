@@ -127,10 +127,11 @@ impl Pairing {
 
     /// Hands `judge` the pairs with equal windows and keys, some at a time. It must empty the list.
     fn candidates(&self, runs: &[Run; 2], mut judge: impl FnMut(&mut Vec<Pair>) -> Result<()>) -> Result<()> {
-        let ([left, right], mut table) = (runs, KeyTable::new(&self.sides[0].keys.codec));
+        let [left, right] = runs;
         if left.len() == 0 || right.len() == 0 {
             return Ok(());
         }
+        let mut table = KeyTable::short_lived(&self.sides[0].keys.codec, left.len().max(right.len()).min(PAIRS));
         let right_keys = self.sides[1].keys.ids(&right.batch, &mut table)?;
         let left_keys = self.sides[0].keys.ids(&left.batch, &mut table)?;
         let unmatchable = self.sides[1].keys.nulls(&right.batch, self.strict.iter().copied())?;

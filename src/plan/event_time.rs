@@ -108,7 +108,7 @@ impl Step for EventTime {
         fields.splice(to..fields.len().min(to + 1), [Arc::new(Field::new(&name, base.data_type(), true))]);
         let schema = Arc::new(Schema::new(fields));
         let max_ahead = match self.max_ahead {
-            MaxAhead::Auto => Some(Span::parse(if input.live { "1d" } else { "365d" })?),
+            MaxAhead::Auto => Some(if input.live { Span::DAY } else { Span::days(365) }),
             MaxAhead::Off => None,
             MaxAhead::Limit(limit) => Some(limit),
         };

@@ -1,15 +1,15 @@
 //! Choosing, renaming and computing columns.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::{Field, Schema};
+use hashbrown::HashSet;
 
 use super::{Bound, Step};
 use crate::bail;
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::flow::{Bounds, Chunk, Needs, Shape, Timing, Usage, batch_of, find_column};
+use crate::flow::{Bounds, Chunk, Needs, Shape, Timing, Usage, batch_of, seek_column};
 use crate::operator::stateless;
 
 /// `select`, or `with_columns` if it keeps the others. Every expression sees the input's columns only.
@@ -44,7 +44,7 @@ impl Select {
         let mut outputs: Vec<_> =
             others.iter().map(|field| (field.name().clone(), Expr::column(field.name()))).collect();
         for (name, value) in &self.columns {
-            match find_column(schema, name).ok().filter(|_| self.keeps_others()) {
+            match seek_column(schema, name).filter(|_| self.keeps_others()) {
                 Some(index) => outputs[index] = (name.clone(), value.clone()),
                 None => outputs.push((name.clone(), value.clone())),
             }
@@ -70,7 +70,7 @@ impl Step for Select {
         let input = &inputs[0];
         let (mut fields, mut values) = (Vec::<Field>::new(), Vec::new());
         for (name, value) in self.outputs(&input.schema)? {
-            let pruned = || value.as_column().is_some_and(|column| find_column(&input.schema, column).is_err());
+            let pruned = || value.as_column().is_some_and(|column| seek_column(&input.schema, column).is_none());
             if wanted.usage(&name).is_some() || !pruned() {
                 let typed = value.bind(&input.schema)?;
                 fields.push(typed.field().clone().with_name(name));

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, Schema};
 use super::{Bound, Step};
 use crate::bail;
 use crate::error::Result;
-use crate::flow::{Needs, Progress, Shape, Timing, find_column};
+use crate::flow::{Needs, Progress, Shape, Timing, find_column, seek_column};
 use crate::operator::{Merger, Tributary, in_order};
 
 /// Columns are matched by name, and widened where that loses nothing that matters.
@@ -19,7 +19,7 @@ impl Step for Union {
     }
 
     fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
-        let everywhere = |name: &str| inputs.iter().all(|input| find_column(&input.schema, name).is_ok());
+        let everywhere = |name: &str| inputs.iter().all(|input| seek_column(&input.schema, name).is_some());
         for field in inputs.iter().flat_map(|input| input.schema.fields()) {
             if !everywhere(field.name()) && wanted.usage(field.name()).is_some() {
                 bail!(

@@ -1,11 +1,11 @@
 //! Keys, a window and its function, as one step.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
+use hashbrown::HashSet;
 
 use super::{Bound, EventTime, Step};
 use crate::aggregate::Call;
@@ -263,6 +263,7 @@ impl WindowStep {
             counts_firings: self.can_refire(),
             always_sorts: wanted.order,
             feeds_time: !wanted.is_result || self.fill_empty,
+            columns: Default::default(),
         })
     }
 }
@@ -330,7 +331,8 @@ impl Step for WindowStep {
         }
         self.check_input(&input)?;
         let spec = Arc::new(self.spec(&input, wanted)?);
-        let (schema, mut names) = (spec.schema(&spec.values()), HashSet::new());
+        let schema = spec.schema(&spec.values());
+        let mut names = HashSet::new();
         if let Some(field) = schema.fields().iter().find(|field| !names.insert(field.name())) {
             bail!(
                 Plan,
@@ -349,7 +351,7 @@ impl Step for WindowStep {
         let refires = self.can_refire() && !self.trigger.as_ref().is_some_and(Trigger::purges);
         Ok(Bound {
             stages,
-            shape: Shape { schema, timing, bounds, live: input.live, refires },
+            shape: Shape { schema: schema.clone(), timing, bounds, live: input.live, refires },
             learns_schema: spec.function.is_some(),
         })
     }

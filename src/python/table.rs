@@ -29,8 +29,12 @@ impl PyTable {
     /// A table of `batches` with every column that any has. Late rows of different windows need not be alike, and
     /// a user's function may widen its results.
     pub fn of(batches: Vec<RecordBatch>) -> Result<Self> {
-        let schema = Self::empty(&common_schema(&batches)).schema;
-        let alike = batches.array_windows().all(|[a, b]| a.schema_ref() == b.schema_ref());
+        let (schema, alike) =
+            (common_schema(&batches), batches.array_windows().all(|[a, b]| a.schema_ref() == b.schema_ref()));
+        if alike && schema.metadata().is_empty() && schema.fields().iter().all(|field| field.metadata().is_empty()) {
+            return Ok(Self { schema, batches });
+        }
+        let schema = Self::empty(&schema).schema;
         let conform = |batch: &RecordBatch| {
             if alike {
                 batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())

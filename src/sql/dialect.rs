@@ -45,9 +45,9 @@ impl Dialect for Flink {
 
     /// Reads the argument `TABLE t PARTITION BY k` into a [`TableArgument`].
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        let [first, second] = parser.peek_tokens();
+        let [first, second] = parser.peek_tokens_ref().map(|it| &it.token);
         let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
-        (is(&first, Keyword::TABLE) && matches!(second, Token::Word(_) | Token::LParen)).then(|| {
+        (is(first, Keyword::TABLE) && matches!(second, Token::Word(_) | Token::LParen)).then(|| {
             let span = parser.next_token().span;
             let mut parts = vec![parser.parse_subexpr(u8::MAX)?];
             if parser.parse_keywords(&[Keyword::PARTITION, Keyword::BY]) {

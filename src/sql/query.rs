@@ -15,8 +15,8 @@ pub fn query(text: &str, params: Params, tables: Vec<(String, Plan)>) -> Result<
     let query = text.parse(|parser| parser.parse_query())?;
     let offered: Vec<_> = tables.iter().map(|(name, _)| name.clone()).collect();
     let (names, plans): (Vec<_>, Vec<_>) = tables.into_iter().filter(|(name, _)| text.mentions(name)).unzip();
-    let description = describe(&text, &names)?;
-    let needs = text.needs();
+    let is_shaped = plans.iter().all(Plan::is_always_shaped);
+    let outline = (!is_shaped).then(|| describe(&text, &names).map(|line| (line, text.needs()))).transpose()?;
     let expand = move |plans: Vec<Plan>| {
         let steps = Steps::default();
         let tables = names.iter().zip(plans).map(|(name, plan)| Ok((name.clone(), Relation::table(&steps, plan)?)));
@@ -24,7 +24,10 @@ pub fn query(text: &str, params: Params, tables: Vec<(String, Plan)>) -> Result<
         let result = planner.query(&query)?;
         result.finish(&result.names())
     };
-    if plans.iter().all(Plan::is_always_shaped) { expand(plans) } else { deferred(description, plans, needs, expand) }
+    match outline {
+        None => expand(plans),
+        Some((description, needs)) => deferred(description, plans, needs, expand),
+    }
 }
 
 /// The query on one line, with everything that decides its results.

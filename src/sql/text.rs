@@ -1,6 +1,7 @@
 //! The text of a query: parsing it within limits, and pointing into it.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use arrow_array::ArrayRef;
 use sqlparser::ast::{self, Ident, ObjectName};
@@ -23,12 +24,14 @@ pub type Params = BTreeMap<String, ArrayRef>;
 
 pub(super) struct Text {
     text: String,
+    /// Without spaces and comments. Empty until it has been parsed.
+    tokens: OnceLock<Vec<TokenWithSpan>>,
     pub params: Params,
 }
 
 impl Text {
     pub fn new(text: &str, params: Params) -> Self {
-        Self { text: text.trim_start_matches('\u{feff}').to_owned(), params }
+        Self { text: text.trim_start_matches('\u{feff}').to_owned(), tokens: OnceLock::new(), params }
     }
 
     pub fn param(&self, placeholder: &str) -> Result<&ArrayRef> {
@@ -41,19 +44,17 @@ impl Text {
         Ok(value)
     }
 
-    /// The tokens but spaces and comments, of a text that has been parsed.
-    fn tokens(&self) -> impl Iterator<Item = TokenWithSpan> {
-        let tokens = Tokenizer::new(&Flink, &self.text).tokenize_with_location().unwrap_or_default();
-        tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)))
+    fn tokens(&self) -> impl Iterator<Item = &TokenWithSpan> {
+        self.tokens.get().into_iter().flatten()
     }
 
     /// What the words alone show of the columns used: a plain name among those after `GROUP BY` or `PARTITION BY` is
     /// a key, unless it is also compared.
     pub fn needs(&self) -> Needs {
-        let tokens: Vec<_> = self.tokens().map(|it| it.token).chain([Token::EOF]).collect();
+        let tokens: Vec<_> = self.tokens().map(|it| &it.token).chain([&Token::EOF]).collect();
         let is = |token: &Token, word: &str| token.to_string().eq_ignore_ascii_case(word);
         let (mut needs, mut compared, mut depth, mut listing) = (Needs::everything(), Vec::new(), 0, None);
-        for [before, token, after] in tokens.array_windows() {
+        for &[before, token, after] in tokens.array_windows() {
             match token {
                 Token::LParen => depth += 1,
                 Token::RParen => (depth, listing) = (depth - 1, listing.filter(|level| *level < depth)),
@@ -73,7 +74,8 @@ impl Text {
     }
 
     pub fn mentions(&self, name: &str) -> bool {
-        let is = |part: &str| self.tokens().any(|token| matches!(token.token, Token::Word(word) if word.value == part));
+        let is =
+            |part: &str| self.tokens().any(|token| matches!(&token.token, Token::Word(word) if word.value == part));
         is(name) || name.split('.').all(is)
     }
 
@@ -97,6 +99,8 @@ impl Text {
         let tokens = Tokenizer::new(&Flink, &self.text).tokenize_with_location();
         let tokens = tokens.map_err(|error| self.error(&error.location, error.message.to_lowercase()))?;
         self.check_size(&tokens)?;
+        self.tokens
+            .get_or_init(|| tokens.iter().filter(|it| !matches!(it.token, Token::Whitespace(_))).cloned().collect());
         let mut parser = Parser::new(&Flink).with_recursion_limit(4 * MAX_NESTING).with_tokens_with_locations(tokens);
         let parsed = read(&mut parser).and_then(|parsed| {
             while parser.consume_token(&Token::SemiColon) {}

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
+use arrow_array::types::{
+    Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
+};
 use arrow_array::{Array, ArrayRef, Int64Array};
 use arrow_buffer::ScalarBuffer;
 use arrow_cast::cast;
@@ -199,7 +201,19 @@ impl LocalClock {
 
 /// The column's integers, without a copy if they are 64 bits wide. One that does not fit becomes null.
 fn counts(column: &ArrayRef) -> Result<Int64Array> {
-    Ok(cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
+    // A timestamp's ticks are at hand, and to cast them costs more than the rest of a small chunk's reading.
+    Ok(match column.data_type() {
+        DataType::Timestamp(TimeUnit::Millisecond, _) => {
+            column.as_primitive::<TimestampMillisecondType>().reinterpret_cast()
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            column.as_primitive::<TimestampMicrosecondType>().reinterpret_cast()
+        }
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            column.as_primitive::<TimestampNanosecondType>().reinterpret_cast()
+        }
+        _ => cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().clone(),
+    })
 }
 
 #[inline]

@@ -55,6 +55,10 @@ impl Span {
         Self(Length::Nanos(nanos))
     }
 
+    pub const fn days(days: i64) -> Self {
+        Self::from_nanos(days as i128 * DAY)
+    }
+
     pub const fn weeks(weeks: i64) -> Self {
         if weeks == 0 { Self::ZERO } else { Self(Length::Weeks(weeks)) }
     }

@@ -92,6 +92,12 @@ pub trait Judge: Send {
     /// Row `row` of `chunk` has just entered the pane, which may be new.
     fn on_element(&mut self, at: &Moment, chunk: &Chunk, row: usize) -> Result<Verdict>;
 
+    /// Stands for [`on_element`](Self::on_element), and says so, if a further row of an unfinished window can neither
+    /// fire the pane nor move its timers.
+    fn lets_pass(&mut self, _pane: u32) -> bool {
+        false
+    }
+
     /// The timer that [`next_timer`](Self::next_timer) gave is due, and is forgotten.
     fn on_timer(&mut self, at: &Moment, domain: Domain, time: i64) -> Result<Verdict>;
 
@@ -230,6 +236,17 @@ impl Judge for BuiltIn {
             Rule::Every(..) => {}
         }
         Ok(Verdict::Continue)
+    }
+
+    fn lets_pass(&mut self, pane: u32) -> bool {
+        match (self.rule, self.panes.get_mut(pane as usize)) {
+            (Rule::Count(rows), Some(tally)) if tally.rows + 1 < rows => {
+                tally.rows += 1;
+                true
+            }
+            (Rule::Every(..), Some(tally)) => tally.next.is_some(),
+            _ => false,
+        }
     }
 
     fn on_timer(&mut self, at: &Moment, domain: Domain, time: i64) -> Result<Verdict> {

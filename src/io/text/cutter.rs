@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::reader::MAX_PIECE;
 use super::{Grammar, Next, Piece, TextOptions};
 use crate::bail;
 use crate::error::{Error, Result, in_file};
@@ -11,7 +12,7 @@ use crate::flow::Origin;
 
 /// The longest record.
 const MAX_RECORD: usize = 64 << 20;
-/// How much of a file decides its delimiter, header and decimal marks.
+/// At least this much of a file decides its delimiter, header and decimal marks. A run's whole first piece does.
 const HEAD: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -71,14 +72,14 @@ impl Cutter {
 
     /// Passes over the records before `offset`, or as many of them as there are.
     pub fn skip_to(&mut self, offset: u64) -> Result<()> {
-        let mut wanted = HEAD;
+        let mut wanted = MAX_PIECE;
         while offset > 0 && self.grammar.is_none() && wanted <= MAX_RECORD {
             let dry = self.fill(wanted)?;
             self.begin(wanted, dry);
             wanted *= 2;
         }
         while self.offset < offset
-            && let Next::Piece(_) = self.next((offset - self.offset).min(1 << 20) as usize)?
+            && let Next::Piece(_) = self.next((offset - self.offset).min(MAX_PIECE as u64) as usize)?
         {}
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::flow::{Needs, Partitions, State};
 use crate::io::{Poll, Reader, Request, parallel};
 
 /// A piece should stay in a core's cache while its columns are decoded one after another.
-const MAX_PIECE: usize = 1 << 20;
+pub(super) const MAX_PIECE: usize = 1 << 20;
 const BYTES_PER_ROW: usize = 32;
 
 pub struct TextReader {

@@ -55,7 +55,7 @@ impl Arena {
             slots: Slots::default(),
             accumulators,
             schema: spec.values(),
-            compact: spec.aggregates.iter().all(Aggregate::is_compact),
+            compact: spec.is_compact(),
             from: Vec::new(),
             into: Vec::new(),
             released: Vec::new(),

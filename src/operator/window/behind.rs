@@ -33,9 +33,13 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
     let (mut oldest, mut newest, mut doubtful) = (END, DAWN, Vec::new());
     for (index, block) in times.chunks(BLOCK).enumerate() {
         let (rows, (least, most)) = (index * BLOCK..index * BLOCK + block.len(), extremes(block));
+        let before = newest;
         (oldest, newest) = (oldest.min(least), newest.max(most));
         let ceiling = chunk.marks.ceiling(times, rows.end - 1, newest);
-        if least <= ceiling && (has_gaps || grid.first_window(least).last_tick() <= ceiling) {
+        if least <= ceiling
+            && (has_gaps || grid.first_window(least).last_tick() <= ceiling)
+            && !chunk.marks.are_all_ahead(times, rows.clone(), before)
+        {
             doubtful.push(rows);
         }
     }

@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{Int64Array, RecordBatch};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_buffer::ScalarBuffer;
 use arrow_select::interleave::interleave_record_batch;
 use hashbrown::HashMap;
@@ -13,8 +13,13 @@ use serde::{Deserialize, Serialize};
 use super::spec::Spec;
 use crate::error::Result;
 use crate::flow::{Chunk, Marks, State, batch_of, widen};
-use crate::keys::KeyList;
+use crate::keys::{KeyList, ascending};
 use crate::window::Window;
+
+/// Results are read from the aggregates in parts of about this many, which stay in cache.
+pub const READ_ROWS: usize = 16 * 1024;
+/// Parts are cut into pieces if those have this many rows on average.
+const SMALLEST_PIECE: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Cause {
@@ -56,6 +61,12 @@ impl Run {
     pub fn of(order: Order, rows: usize) -> Self {
         Self { order, rows: rows as u32, time: order.end.saturating_sub(1) }
     }
+
+    /// The firing at the end of `window`.
+    #[inline]
+    pub fn at_end(window: Window, rows: usize) -> Self {
+        Self::of(Order::new(window.last_tick() - 1, Cause::Timer, window.last_tick(), window), rows)
+    }
 }
 
 /// Runs of results, in any order, with a key and values for each of their rows.
@@ -90,17 +101,42 @@ impl Fired {
     }
 }
 
-/// A run, as the part that has it and its rows there.
+/// A run, as the part that has it, its place among the runs there, and its first row.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     run: &'a Run,
     part: u32,
+    index: u32,
     first: u32,
 }
 
 impl Place<'_> {
     fn rows(&self) -> Range<usize> {
         self.first as usize..(self.first + self.run.rows) as usize
+    }
+}
+
+/// Consecutive runs of a part, which become a chunk.
+struct Piece {
+    part: usize,
+    runs: Range<usize>,
+    rows: Range<usize>,
+}
+
+impl Piece {
+    fn whole((part, fired): (usize, &Fired)) -> Self {
+        Self { part, runs: 0..fired.runs.len(), rows: 0..fired.values.num_rows() }
+    }
+
+    /// Cuts up one large run, so that its pieces can share the columns of its bounds.
+    fn split(self) -> impl Iterator<Item = Self> {
+        let step = if self.runs.len() == 1 { READ_ROWS } else { self.rows.len().max(1) };
+        let Self { part, runs, rows } = self;
+        rows.clone().step_by(step).map(move |start| Self {
+            part,
+            runs: runs.clone(),
+            rows: start..rows.end.min(start + step),
+        })
     }
 }
 
@@ -112,30 +148,37 @@ pub fn assemble(spec: &Spec, mut parts: Vec<Fired>, end: i64) -> Result<Vec<Chun
         }
     }
     let runs = parts.iter().flat_map(|part| &part.runs);
-    if !(parts.iter().all(|part| part.sorted) && runs.is_sorted_by(|a, b| a.order < b.order)) {
-        parts = arrange(spec, parts)?;
-    }
+    let pieces = match parts.iter().all(|part| part.sorted) && runs.is_sorted_by(|a, b| a.order < b.order) {
+        true => parts.iter().enumerate().map(Piece::whole).collect(),
+        false => arrange(spec, &mut parts)?,
+    };
+    let keys = parts.iter().map(|part| spec.codec.decode(&part.keys)).collect::<Result<Vec<_>>>()?;
     let mut constants = Constants::default();
-    let mut chunks = parts.iter().map(|part| render(spec, part, &mut constants)).collect::<Result<Vec<_>>>()?;
+    let pieces = pieces.into_iter().flat_map(Piece::split);
+    let chunks = pieces.map(|piece| render(spec, &parts[piece.part], &keys[piece.part], &piece, &mut constants));
+    let mut chunks = chunks.collect::<Result<Vec<_>>>()?;
     let last = chunks.pop().unwrap_or_else(|| Chunk::watermark(end));
     chunks.push(Chunk { marks: last.marks.raised_to(end), ..last });
     Ok(chunks)
 }
 
-/// The same rows, in parts that are in order.
-fn arrange(spec: &Spec, parts: Vec<Fired>) -> Result<Vec<Fired>> {
-    let places = in_order(&parts);
+/// The pieces of `parts`, in order. If those would be small, all rows are first gathered into one part.
+fn arrange(spec: &Spec, parts: &mut Vec<Fired>) -> Result<Vec<Piece>> {
+    let places = in_order(parts);
     let windows = || places.chunk_by(|a, b| a.run.order == b.run.order);
     let must_sort = |window: &[Place]| match window {
         [one] => one.run.rows > 1 && !parts[one.part as usize].sorted,
         _ => spec.sorts(window.iter().map(|place| place.run.rows as usize).sum()),
     };
-    let follows = |[a, b]: &[Place; 2]| if a.part == b.part { a.rows().end == b.rows().start } else { b.first == 0 };
-    let are_whole = places.first().is_none_or(|place| place.first == 0) && places.array_windows().all(follows);
-    if are_whole && !windows().any(must_sort) {
-        let order = Vec::from_iter(places.iter().filter(|place| place.first == 0).map(|place| place.part as usize));
-        let mut parts = Vec::from_iter(parts.into_iter().map(Some));
-        return Ok(order.into_iter().filter_map(|part| parts[part].take()).collect());
+    let stretches = || places.chunk_by(|a, b| a.part == b.part && a.index + 1 == b.index);
+    let most = parts.len().max(parts.iter().map(|part| part.values.num_rows()).sum::<usize>() / SMALLEST_PIECE);
+    if stretches().nth(most).is_none() && !windows().any(must_sort) {
+        let piece = |stretch: &[Place]| Piece {
+            part: stretch[0].part as usize,
+            runs: stretch[0].index as usize..stretch[0].index as usize + stretch.len(),
+            rows: stretch[0].rows().start..stretch[stretch.len() - 1].rows().end,
+        };
+        return Ok(stretches().map(piece).collect());
     }
     let (mut rows, mut runs, mut keyed) = (Vec::new(), Vec::with_capacity(places.len()), Vec::new());
     for window in windows() {
@@ -154,16 +197,17 @@ fn arrange(spec: &Spec, parts: Vec<Fired>) -> Result<Vec<Fired>> {
             rows.extend(each.map(|(part, row, _)| (part, row)));
         }
     }
-    Ok(vec![gather(spec, &parts, runs, &rows)?])
+    *parts = vec![gather(spec, parts, runs, &rows)?];
+    Ok(vec![Piece::whole((0, &parts[0]))])
 }
 
 fn in_order(parts: &[Fired]) -> Vec<Place<'_>> {
     let mut places = Vec::with_capacity(parts.iter().map(|part| part.runs.len()).sum());
     for (part, fired) in parts.iter().enumerate() {
         let mut next = 0;
-        places.extend(fired.runs.iter().map(|run| {
+        places.extend(fired.runs.iter().zip(0..).map(|(run, index)| {
             next += run.rows;
-            Place { run, part: part as u32, first: next - run.rows }
+            Place { run, part: part as u32, index, first: next - run.rows }
         }));
     }
     // A few stretches that are each in order are merged faster than anything is sorted.
@@ -171,19 +215,9 @@ fn in_order(parts: &[Fired]) -> Vec<Place<'_>> {
         places.sort_by_key(|place| place.run.order);
         return places;
     }
-    // Sorting numbers is several times faster than sorting by whole orders, and mostly leaves nothing to do.
-    let (least, bits) = (places.iter().map(|place| place.run.order.mark).min().unwrap_or(0), places.len().ilog2() + 1);
-    let spread = places.iter().map(|place| place.run.order.mark.abs_diff(least)).max().unwrap_or(0);
-    let coarse = bits.saturating_sub(spread.leading_zeros());
-    let numbered =
-        places.iter().zip(0..).map(|(place, index)| place.run.order.mark.abs_diff(least) >> coarse << bits | index);
-    let mut numbers: Vec<u64> = numbered.collect();
-    numbers.sort_unstable();
-    let place = |number: &u64| places[(number & ((1 << bits) - 1)) as usize];
-    numbers
-        .chunk_by_mut(|a, b| a >> bits == b >> bits)
-        .for_each(|tied| tied.sort_by_key(|number| place(number).run.order));
-    numbers.iter().map(place).collect()
+    let marks = places.iter().map(|place| place.run.order.mark.abs_diff(i64::MIN)).collect();
+    let order = ascending(marks, |tied| tied.sort_by_key(|&index| places[index as usize].run.order));
+    order.iter().map(|&index| places[index as usize]).collect()
 }
 
 /// One part of the given `rows` of `parts`.
@@ -212,35 +246,37 @@ impl Constants {
     }
 }
 
-fn render(spec: &Spec, fired: &Fired, constants: &mut Constants) -> Result<Chunk> {
-    let (rows, values) = (fired.values.num_rows(), fired.values.schema_ref());
+fn render(spec: &Spec, fired: &Fired, keys: &[ArrayRef], piece: &Piece, constants: &mut Constants) -> Result<Chunk> {
+    let (runs, rows, values) = (&fired.runs[piece.runs.clone()], piece.rows.len(), fired.values.schema_ref());
+    let cut =
+        |column: &ArrayRef| if column.len() == rows { column.clone() } else { column.slice(piece.rows.start, rows) };
     let mut spread = |value: fn(&Run) -> i64| -> ScalarBuffer<i64> {
-        if let [only] = &fired.runs[..] {
+        if let [only] = runs {
             return constants.column(value(only), rows);
         }
-        if fired.runs.len() == rows {
-            return fired.runs.iter().map(value).collect::<Vec<_>>().into();
+        if runs.len() == rows {
+            return runs.iter().map(value).collect::<Vec<_>>().into();
         }
         let mut column = Vec::with_capacity(rows);
-        fired.runs.iter().for_each(|run| column.extend(repeat_n(value(run), run.rows as usize)));
+        runs.iter().for_each(|run| column.extend(repeat_n(value(run), run.rows as usize)));
         column.into()
     };
     let added_time = spec.added_time(values).is_some();
     let timed = spec.setting.base.is_some() && (spec.feeds_time || added_time);
     let times = if timed { spread(|run| run.time) } else { Vec::new().into() };
-    let mut columns = spec.codec.decode(&fired.keys)?;
+    let mut columns = Vec::from_iter(keys.iter().map(cut));
     if spec.has_bounds() {
         columns
             .extend([spread(|run| run.order.start), spread(|run| run.order.end)].map(|ticks| spec.base().array(ticks)));
     }
     columns.extend(added_time.then(|| spec.base().array(times.clone())));
-    columns.extend_from_slice(fired.values.columns());
+    columns.extend(fired.values.columns().iter().map(cut));
     if spec.counts_firings {
         columns.push(Arc::new(Int64Array::from_iter_values(
-            (0..rows).map(|row| fired.firings.get(row).copied().unwrap_or(0)),
+            piece.rows.clone().map(|row| fired.firings.get(row).copied().unwrap_or(0)),
         )));
     }
-    let (start, end) = (fired.runs[0].order.mark, fired.runs[fired.runs.len() - 1].order.mark);
+    let (start, end) = (runs[0].order.mark, runs[runs.len() - 1].order.mark);
     let marks = if start == end || !spec.feeds_time {
         Marks::level(start, end)
     } else {

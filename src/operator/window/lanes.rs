@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
+use super::layout::Layout;
 use super::store::{Outcome, Share, Store, Work};
 use crate::error::{Error, Result};
 use crate::operator::turn::YIELDS;
@@ -12,22 +13,7 @@ use crate::operator::turn::YIELDS;
 /// helps it instead, and a large window fires on all cores.
 pub struct Lanes {
     lanes: Vec<Lane>,
-    pub dealing: Dealing,
-}
-
-/// What decides a row's lane, and how many there are.
-#[derive(Clone, Copy)]
-pub enum Dealing {
-    ByKey(usize),
-    /// For many small windows that do not overlap. Each is then wholly in one lane.
-    BySlice(usize),
-}
-
-impl Dealing {
-    pub fn lanes(self) -> usize {
-        let (Self::ByKey(lanes) | Self::BySlice(lanes)) = self;
-        lanes
-    }
+    pub layout: Layout,
 }
 
 struct Lane {
@@ -59,10 +45,10 @@ impl Lane {
 }
 
 impl Lanes {
-    pub fn new(stores: Vec<Box<dyn Store>>, dealing: Dealing) -> Self {
+    pub fn new(stores: Vec<Box<dyn Store>>, layout: Layout) -> Self {
         Self {
             lanes: stores.into_iter().map(|store| Lane { store: Mutex::new(store), tasks: Mutex::default() }).collect(),
-            dealing,
+            layout,
         }
     }
 

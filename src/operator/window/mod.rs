@@ -1,9 +1,9 @@
 //! The window step: rows in, fired windows out.
 //!
-//! [`stage`] prepares a chunk on any thread and hands it to one store for each [lane](lanes) of keys. There are two
-//! stores. [`slices`] serves aligned windows of native aggregates, and updates one slice per row however many windows
-//! overlap it. [`lifecycle`] serves everything else, with a pane for each key and window. [`fired`] puts what the
-//! stores emit in order.
+//! [`stage`] prepares a chunk on any thread and hands it to one store for each [lane](lanes), as its [`layout`] says.
+//! There are three stores. [`slices`] serves aligned windows of native aggregates, and updates one slice per row however
+//! many windows overlap it. [`tables`] takes its place for tumbling windows of many keys. [`lifecycle`] serves
+//! everything else, with a pane for each key and window. [`fired`] puts what the stores emit in order.
 
 mod arena;
 mod behind;
@@ -12,6 +12,7 @@ mod evicting;
 mod fill;
 mod fired;
 mod lanes;
+mod layout;
 mod lifecycle;
 mod panes;
 mod partial;
@@ -24,6 +25,7 @@ mod spec;
 mod stacks;
 mod stage;
 mod store;
+mod tables;
 mod wakeups;
 
 pub use evicting::{CountEvictor, Rule, TimeEvictor, evicting};

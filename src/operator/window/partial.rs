@@ -8,12 +8,13 @@ use super::store::{Share, Work};
 use crate::aggregate::{Accumulators, Aggregate, Slot};
 use crate::error::Result;
 use crate::flow::set_rows;
-use crate::keys::{BLOCK, KeyId, KeyList, KeyTable};
+use crate::keys::{BLOCK, KeyId, KeyTable, Keys};
 
 /// A grid with a slot for each key and slice of a chunk. A row finds its slot by arithmetic, and the store has only
 /// the filled slots to merge.
 pub struct Partial {
-    pub keys: KeyList,
+    pub keys: Keys,
+    pub key_count: usize,
     pub accumulators: Vec<Box<dyn Accumulators>>,
     /// A key has `copies` slots for each of `slices`.
     slices: usize,
@@ -22,10 +23,11 @@ pub struct Partial {
 }
 
 impl Partial {
-    /// The rows in `mask`, or all. `None` if the grid would have more slots than they can pay for.
-    pub fn new(spec: &Spec, work: &Work, mask: Option<&BooleanBuffer>) -> Result<Option<Self>> {
+    /// The rows in `mask`, or all, which are likely to have so many `keys`. `None` if the grid would have more slots
+    /// than they can pay for.
+    pub fn new(spec: &Spec, work: &Work, mask: Option<&BooleanBuffer>, keys: usize) -> Result<Option<Self>> {
         let count = mask.map_or(work.chunk.len(), BooleanBuffer::count_set_bits);
-        let compact = spec.aggregates.iter().all(Aggregate::is_compact);
+        let compact = spec.is_compact();
         // Rows are read much faster in a run, so unless most are left out, those go to a slice that is never read.
         let diverting = mask.filter(|_| 3 * count > work.chunk.len() && compact);
         let share = Share { rows: mask.filter(|_| diverting.is_none()).map(set_rows), ..Share::default() };
@@ -33,7 +35,7 @@ impl Partial {
         let words = diverting.map(|mask| Vec::from_iter(mask.bit_chunks().iter_padded()));
         let mut accumulators: Vec<_> = spec.aggregates.iter().map(Aggregate::create).collect();
         let (mut table, mut filled, mut slots) =
-            (KeyTable::with_capacity(&spec.codec, count / 64), Vec::new(), [0; BLOCK]);
+            (KeyTable::with_capacity(&spec.codec, keys.max(count / 64)), Vec::new(), [0; BLOCK]);
         let shown =
             |all: &[Box<dyn Accumulators>]| all.iter().zip(&work.inputs).find_map(|(it, input)| it.filled(input));
         let marks_slots = shown(&accumulators).is_none();
@@ -58,12 +60,19 @@ impl Partial {
         }
         let mut filled = shown(&accumulators).unwrap_or(filled);
         filled.truncate(table.capacity() * slices * copies);
-        Ok(Some(Self { keys: table.into_keys(), accumulators, slices, copies, filled }))
+        Ok(Some(Self {
+            key_count: table.capacity(),
+            keys: table.into_keys().into(),
+            accumulators,
+            slices,
+            copies,
+            filled,
+        }))
     }
 
     /// Lists the keys that have rows in slice number `slice`, perhaps with repeats, and appends their slots.
     pub fn groups(&self, slice: usize, keys: &mut Vec<KeyId>, slots: &mut Vec<Slot>) {
-        keys.resize(self.keys.len() * self.copies + 1, 0);
+        keys.resize(self.key_count * self.copies + 1, 0);
         let mut count = 0;
         for (copy, &filled) in self.filled.iter().skip(slice).step_by(self.slices).enumerate() {
             keys[count] = copy as KeyId;

@@ -8,7 +8,7 @@ use arrow_schema::SchemaRef;
 use arrow_select::take::take_record_batch;
 
 use super::fired::Fired;
-use super::lanes::Dealing;
+use super::layout::Layout;
 use super::saved::Saved;
 use super::stage::WindowStage;
 use super::store::Store;
@@ -36,7 +36,7 @@ impl Sender {
         let spec = &stage.spec;
         // A receiver numbers the rows that it is sent anew, so they cannot be merged by arrival with any from here.
         let mergeable = spec.shared_grid().is_some_and(|grid| !by_arrival || !grid.overlaps() && spec.fires_once());
-        let store = mergeable.then(|| stage.store()).transpose()?;
+        let store = mergeable.then(|| stage.store(Layout::SINGLE)).transpose()?;
         Ok(Self { store, arrived: first_arrival, lanes: vec![Packing::default(); lanes] })
     }
 
@@ -47,7 +47,7 @@ impl Sender {
             Some(store) => {
                 let mut work = stage.read(chunk, turn)?;
                 work.number(first);
-                let (mut shares, late) = stage.share(&mut work, Dealing::ByKey(1))?;
+                let (mut shares, late) = stage.share(&mut work, Layout::SINGLE)?;
                 turn.report_late(&whole, &late, stage.spec.base().nanos_per_tick())?;
                 let stragglers = std::mem::take(&mut shares[0].stragglers);
                 work.chunk.marks = Marks::default();
@@ -92,7 +92,7 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn new(stage: &WindowStage) -> Result<Self> {
-        Ok(Self { store: stage.store()?, arrived: 0 })
+        Ok(Self { store: stage.store(Layout::SINGLE)?, arrived: 0 })
     }
 
     /// Takes the next parcel, over which the watermark goes through `marks`, and gives what fired for [`assemble`].
@@ -107,7 +107,7 @@ impl Receiver {
             let mut work = stage.read(Chunk { marks: chunk.marks.within(marks), ..chunk }, turn)?;
             work.number(self.arrived);
             self.arrived += work.chunk.len() as u64;
-            let (mut shares, mut late) = stage.share(&mut work, Dealing::ByKey(1))?;
+            let (mut shares, mut late) = stage.share(&mut work, Layout::SINGLE)?;
             let mut outcome = self.store.push(&work, shares.remove(0))?;
             late.append(&mut outcome.late);
             late.sort();

@@ -4,24 +4,23 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+
 use super::arena::Arena;
 use super::contents::Contents;
-use super::fired::{Cause, Fired, Order, Run};
+use super::fired::{Cause, Fired, Order, READ_ROWS, Run};
 use super::partial::Partial;
 use super::saved::{Facts, Saved, Saving};
 use super::slice::Slice;
 use super::spec::Spec;
 use super::stacks::Stacks;
 use super::store::{Outcome, Share, Store, Work};
-use crate::aggregate::{Aggregate, Op, Slot};
+use crate::aggregate::{Op, Slot};
 use crate::error::Result;
 use crate::flow::{Rows, State};
 use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, NONE, missing};
 use crate::time::{DAWN, END};
 use crate::window::{Grid, Window};
-
-/// Results are read from the aggregates once this many are waiting.
-const READ_ROWS: usize = 16 * 1024;
 
 pub struct Slices {
     spec: Arc<Spec>,
@@ -88,10 +87,11 @@ impl Slices {
         self.pool[place as usize].slot(key, self.keys.capacity(), &mut self.arena.slots)
     }
 
-    fn absorb(&mut self, work: &Work, partial: &Partial) -> Result<()> {
-        let ids = self.keys.intern_list(&partial.keys);
+    fn absorb(&mut self, work: &Work, partial: &Partial, numbers: &[u32]) -> Result<()> {
+        let ids = self.keys.intern(&partial.keys, &Rows::Range(0..partial.key_count));
         let (mut keys, mut from, mut into) = (Vec::new(), Vec::new(), Vec::new());
-        for (number, known) in self.known_places(&work.slicing.slices).into_iter().enumerate() {
+        let places = self.known_places(&work.slicing.slices);
+        for (number, known) in numbers.iter().map(|&number| (number as usize, places[number as usize])) {
             partial.groups(number, &mut keys, &mut from);
             if !keys.is_empty() {
                 let place = if known == NONE { self.place(work.slicing.slices[number].start) } else { known };
@@ -136,12 +136,14 @@ impl Slices {
     fn add_stragglers(&mut self, work: &Work, rows: &[u32]) -> Result<()> {
         let ids = self.keys.intern(&work.keys, &Rows::Picked(rows));
         let (mut ops, mut runs, mut keys, mut firings) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let next = self.grid.first_window(self.fired_to);
-        for (&row, key) in rows.iter().zip(ids) {
+        let (next, mut numbers) = (self.grid.first_window(self.fired_to), vec![0; rows.len()]);
+        work.slicing.find(&work.chunk.times, &Rows::Picked(rows), &mut numbers);
+        let mut places = HashMap::new();
+        for ((&row, key), number) in rows.iter().zip(ids).zip(numbers) {
             let (time, mark) = (work.chunk.times[row as usize], work.chunk.marks.at(row as usize));
-            let oldest_kept =
-                self.grid.first_window(time.max(mark.saturating_sub(self.spec.lateness).saturating_add(1)));
-            let windows = std::iter::successors(Some(oldest_kept), |window| Some(self.grid.next_window(*window)));
+            let oldest_kept = (self.spec.lateness > 0)
+                .then(|| self.grid.first_window(time.max(mark.saturating_sub(self.spec.lateness).saturating_add(1))));
+            let windows = std::iter::successors(oldest_kept, |window| Some(self.grid.next_window(*window)));
             for window in windows.take_while(|window| window.start <= time && window.last_tick() <= mark) {
                 let kept = self.kept.entry((window.end, window.start)).or_default();
                 let (known, slot) = (kept.entries.len(), kept.slot(key, self.keys.capacity(), &mut self.arena.slots));
@@ -154,8 +156,10 @@ impl Slices {
                 firings.push(*count - 1);
             }
             if next.start <= time {
-                let start = self.grid.slice(time).start;
-                ops.push(Op::Add { row, slot: self.slot(start, key) });
+                let start = work.slicing.slices[number as usize].start;
+                let place = *places.entry(number).or_insert_with(|| self.place(start));
+                let slot = self.pool[place as usize].slot(key, self.keys.capacity(), &mut self.arena.slots);
+                ops.push(Op::Add { row, slot });
                 ops.extend(self.stacks.repair(key, start, &mut self.arena).map(|slot| Op::Add { row, slot }));
             }
         }
@@ -197,8 +201,7 @@ impl Slices {
     fn fire(&mut self, window: Window, place: u32, keeps: bool) -> Result<()> {
         let overlaps = self.grid.overlaps();
         if overlaps {
-            let stacked = self.spec.aggregates.iter().all(Aggregate::is_compact)
-                && self.grid.next_window(window).start > window.start;
+            let stacked = self.spec.is_compact() && self.grid.next_window(window).start > window.start;
             let slices = |from, to: i64| {
                 self.open
                     .range(from..to.max(from))
@@ -230,8 +233,7 @@ impl Slices {
     /// Lists some of the firing window's `keys` to be read.
     fn emit(&mut self, window: Window, place: u32, keys: Range<usize>, keeps: bool) {
         let first = self.due.len();
-        self.runs
-            .push(Run::of(Order::new(window.last_tick() - 1, Cause::Timer, window.last_tick(), window), keys.len()));
+        self.runs.push(Run::at_end(window, keys.len()));
         if self.grid.overlaps() {
             self.due
                 .extend(self.stacks.keys[keys].iter().map(|&key| (key, self.stacks.combined(key, &mut self.arena))));
@@ -275,7 +277,7 @@ impl Slices {
 impl Store for Slices {
     fn push(&mut self, work: &Work, share: Share) -> Result<Outcome> {
         match &share.partial {
-            Some(partial) => self.absorb(work, partial)?,
+            Some((partial, numbers)) => self.absorb(work, partial, numbers)?,
             None => self.add(work, &share)?,
         }
         let (marks, mut stragglers) = (&work.chunk.marks, &share.stragglers[..]);

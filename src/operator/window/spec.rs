@@ -1,6 +1,6 @@
 //! A window step with its types settled.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
@@ -60,6 +60,8 @@ pub struct Spec {
     pub always_sorts: bool,
     /// Whether a later step may use the results' event times and watermarks.
     pub feeds_time: bool,
+    /// The native aggregates' [`values`](Self::values), and the [`schema`](Self::schema) with them.
+    pub columns: [OnceLock<SchemaRef>; 2],
 }
 
 impl Spec {
@@ -90,6 +92,11 @@ impl Spec {
         self.evictor.is_none() && self.function.is_none()
     }
 
+    /// Whether each aggregate's state stays small however many rows it holds.
+    pub fn is_compact(&self) -> bool {
+        self.aggregates.iter().all(Aggregate::is_compact)
+    }
+
     pub fn fires_once(&self) -> bool {
         self.trigger.is_none() && self.lateness == 0
     }
@@ -115,7 +122,8 @@ impl Spec {
         if let Some(function) = &self.function {
             return function.columns(&self.setting);
         }
-        Arc::new(Schema::new(self.aggregates.iter().flat_map(Aggregate::fields).cloned().collect::<Fields>()))
+        let fields = || self.aggregates.iter().flat_map(Aggregate::fields).cloned().collect::<Fields>();
+        self.columns[0].get_or_init(|| Schema::new(fields()).into()).clone()
     }
 
     /// The keys, then the bounds if there are any.
@@ -138,6 +146,13 @@ impl Spec {
 
     /// The columns of a result whose function gives `values`.
     pub fn schema(&self, values: &Schema) -> SchemaRef {
+        match self.function {
+            Some(_) => self.widened(values),
+            None => self.columns[1].get_or_init(|| self.widened(values)).clone(),
+        }
+    }
+
+    fn widened(&self, values: &Schema) -> SchemaRef {
         let mut fields = self.head();
         fields.extend(self.added_time(values).map(|name| Field::new(name, self.base().data_type(), true)));
         fields.extend(values.fields().iter().map(|field| field.as_ref().clone()));

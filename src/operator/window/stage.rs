@@ -4,23 +4,20 @@ use std::sync::{Arc, OnceLock};
 
 use super::behind::{Sorted, sort_rows};
 use super::fired::assemble;
-use super::lanes::{Dealing, Lanes};
+use super::lanes::Lanes;
+use super::layout::Layout;
 use super::lifecycle::Lifecycle;
-use super::partial::Partial;
 use super::saved::Saved;
 use super::slices::Slices;
 use super::slicing::Slicing;
 use super::spec::{Assignment, Spec};
 use super::store::{Share, Store, Work};
-use crate::aggregate::Aggregate;
+use super::tables::Tables;
 use crate::error::Result;
-use crate::flow::{Chunk, Rows, State, batch_of, set_rows};
-use crate::keys::{BLOCK, KeyList, KeyTable, Keys, deal};
+use crate::flow::{Chunk, State, batch_of};
+use crate::keys::{KeyList, Keys};
 use crate::operator::{Outlook, Stage, Turn, Turnstile};
-use crate::time::{DAWN, END, extremes};
-
-/// Smaller chunks are not worth a second thread.
-const LARGE: usize = 8 * 1024;
+use crate::time::{DAWN, END};
 
 pub struct WindowStage {
     pub(super) spec: Arc<Spec>,
@@ -43,59 +40,33 @@ impl WindowStage {
             saved: OnceLock::new(),
         };
         // A trigger or evictor that does not suit the stream says so now.
-        if stage.spec.shared_grid().is_some() { Ok(stage) } else { stage.store().map(|_| stage) }
+        if stage.spec.shared_grid().is_some() { Ok(stage) } else { stage.store(Layout::SINGLE).map(|_| stage) }
     }
 
-    pub(super) fn store(&self) -> Result<Box<dyn Store>> {
+    pub(super) fn store(&self, layout: Layout) -> Result<Box<dyn Store>> {
         Ok(match self.spec.shared_grid() {
+            Some(grid) if layout.has_tables => Box::new(Tables::new(self.spec.clone(), grid.clone())),
             Some(grid) => Box::new(Slices::new(self.spec.clone(), grid.clone())),
             None => Box::new(Lifecycle::new(self.spec.clone())?),
         })
     }
 
-    /// Few keys are best aggregated a chunk at a time. Rows are dealt out among the threads when that would save little.
-    fn dealing_for(&self, work: &Work, threads: usize) -> Dealing {
-        let (spec, rows, times) = (&self.spec, work.chunk.len(), &work.chunk.times);
-        // To merge the lanes' running results, one for every row, costs more than a second lane saves.
-        if rows < LARGE || spec.calls_user() || spec.is_running() {
-            return Dealing::ByKey(1);
-        }
-        let mut sample = KeyTable::new(&spec.codec);
-        sample.intern(&work.keys, &Rows::Range(0..rows.min(2 * LARGE)));
-        let keys = sample.capacity();
-        let Some(grid) = spec.shared_grid() else { return Dealing::ByKey(if keys >= threads { threads } else { 1 }) };
-        if keys >= LARGE / 2 || keys >= 8 * threads && !spec.aggregates.iter().all(Aggregate::is_compact) {
-            return Dealing::ByKey(threads.max(2));
-        }
-        let (oldest, newest) = extremes(times);
-        let groups = keys * Slicing::new(grid, times, oldest, newest).slices.len();
-        // With no watermark the slices may come in any order, and each row would then miss the cache in its lane.
-        let many = if work.chunk.marks.end() > DAWN { rows / 2 } else { 2 * rows };
-        if groups > many && !grid.overlaps() { Dealing::BySlice(threads) } else { Dealing::ByKey(1) }
-    }
-
-    fn lay_out(&self, dealing: Dealing, watermark: i64) -> Result<&Lanes> {
+    fn lay_out(&self, layout: Layout, watermark: i64) -> Result<&Lanes> {
         if let Some(lanes) = self.lanes.get() {
             return Ok(lanes);
         }
-        let mut stores = (0..dealing.lanes()).map(|_| self.store()).collect::<Result<Vec<_>>>()?;
+        let mut stores = (0..layout.lanes).map(|_| self.store(layout)).collect::<Result<Vec<_>>>()?;
         if let Some(state) = self.saved.get() {
             stores.iter_mut().try_for_each(|store| store.resume(state, watermark))?;
             for name in [Saved::SLICES, Saved::PANES] {
                 for table in state.table(name) {
                     let saved = Saved::read(table, &self.spec)?;
-                    let rows = Rows::Range(0..table.num_rows());
-                    let hands = match dealing {
-                        Dealing::ByKey(lanes) => saved.keys.deal(&rows, lanes),
-                        Dealing::BySlice(lanes) => deal(&rows, lanes, |rows, codes| {
-                            rows.fill(codes, |row| saved.window(row as u32).start as u64)
-                        }),
-                    };
+                    let hands = layout.deal_saved(&saved.keys, table.num_rows(), |row| saved.window(row));
                     stores.iter_mut().zip(hands).try_for_each(|(store, (rows, _))| store.load(name, &saved, &rows))?;
                 }
             }
         }
-        Ok(self.lanes.get_or_init(|| Lanes::new(stores, dealing)))
+        Ok(self.lanes.get_or_init(|| Lanes::new(stores, layout)))
     }
 
     pub(super) fn keys(&self, chunk: &Chunk) -> Result<Keys> {
@@ -125,39 +96,14 @@ impl WindowStage {
     }
 
     /// Each lane's share of `work`, and the rows that are plainly late.
-    pub(super) fn share(&self, work: &mut Work, dealing: Dealing) -> Result<(Vec<Share>, Vec<u32>)> {
+    pub(super) fn share(&self, work: &mut Work, layout: Layout) -> Result<(Vec<Share>, Vec<u32>)> {
         let grid = self.spec.shared_grid().filter(|_| !work.chunk.is_empty());
         let sorted;
         (work.slicing, sorted) = match grid {
             Some(grid) => sort_rows(&work.chunk, grid, self.spec.lateness),
             None => (Slicing::default(), Sorted::all_on_time(&work.chunk)),
         };
-        let (mask, stragglers) = (sorted.on_time.as_ref(), sorted.stragglers);
-        if dealing.lanes() == 1 {
-            let partial = grid
-                .filter(|_| work.chunk.len() >= BLOCK / 2)
-                .map(|_| Partial::new(&self.spec, work, mask))
-                .transpose()?
-                .flatten();
-            let rows = mask.filter(|_| partial.is_none()).map(set_rows);
-            return Ok((vec![Share { rows, codes: None, partial, stragglers }], sorted.late));
-        }
-        let picked = mask.map(set_rows);
-        let rows =
-            [picked.as_deref().map_or(Rows::Range(0..work.chunk.len()), Rows::Picked), Rows::Picked(&stragglers)];
-        let [dealt, stragglers] = rows.map(|rows| match dealing {
-            Dealing::ByKey(lanes) => work.keys.deal(&rows, lanes),
-            Dealing::BySlice(lanes) => deal(&rows, lanes, |rows, codes| {
-                let numbers = &mut [0; BLOCK][..rows.len()];
-                work.slicing.find(&work.chunk.times, rows, numbers);
-                Rows::Picked(numbers).gather(&work.slicing.slices, codes, |slice| slice.start as u64);
-            }),
-        });
-        let share = |((rows, codes), (stragglers, _))| {
-            let codes = matches!(dealing, Dealing::ByKey(_)).then_some(codes);
-            Share { rows: Some(rows), codes, partial: None, stragglers }
-        };
-        Ok((dealt.into_iter().zip(stragglers).map(share).collect(), sorted.late))
+        Ok((layout.deal(&self.spec, work, sorted.on_time.as_ref(), sorted.stragglers)?, sorted.late))
     }
 
     /// A watermark short of which nothing fires, if all rows to come are ahead of the present one.
@@ -179,10 +125,10 @@ impl Stage for WindowStage {
         let lanes = self.entry.pass(turn, |(arrived, watermark), turn| {
             if self.lanes.get().is_none() {
                 let first = works.iter().find(|work| !work.chunk.is_empty());
-                let dealing = first.map(|work| self.dealing_for(work, turn.threads));
-                dealing
-                    .or(self.saved.get().map(|_| Dealing::ByKey(1)))
-                    .map(|dealing| self.lay_out(dealing, *watermark))
+                let layout = first.map(|work| Layout::choose(&self.spec, work, turn.threads));
+                layout
+                    .or(self.saved.get().map(|_| Layout::SINGLE))
+                    .map(|layout| self.lay_out(layout, *watermark))
                     .transpose()?;
             }
             for work in &mut works {
@@ -196,7 +142,7 @@ impl Stage for WindowStage {
         };
         let shared = works
             .into_iter()
-            .map(|mut work| self.share(&mut work, lanes.dealing).map(|shares| (Arc::new(work), shares)));
+            .map(|mut work| self.share(&mut work, lanes.layout).map(|shares| (Arc::new(work), shares)));
         let shared = shared.collect::<Result<Vec<_>>>()?;
         let queue = |(work, (shares, late))| (lanes.queue(&work, shares), work, late);
         let queued: Vec<_> = self.queueing.pass(turn, |(), _| Ok(shared.into_iter().map(queue).collect()))?;
@@ -247,11 +193,8 @@ impl Stage for WindowStage {
     fn outlook(&self, list: bool) -> Result<Option<Outlook>> {
         let (mut outlook, mut keys, mut windows) = (Outlook::default(), Vec::new(), Vec::new());
         let (mut listed, watermark) = (KeyList::default(), self.entry.peek().1);
-        let lanes = if self.saved.get().is_some() {
-            Some(self.lay_out(Dealing::ByKey(1), watermark)?)
-        } else {
-            self.lanes.get()
-        };
+        let lanes =
+            if self.saved.get().is_some() { Some(self.lay_out(Layout::SINGLE, watermark)?) } else { self.lanes.get() };
         for store in lanes.into_iter().flat_map(Lanes::stores) {
             store.open_windows(&mut |table, key, open| {
                 outlook.open_windows += open.len();

@@ -1,5 +1,7 @@
 //! What the window stage asks of a store.
 
+use std::sync::Arc;
+
 use arrow_buffer::Buffer;
 
 use super::fired::Fired;
@@ -9,7 +11,7 @@ use super::slicing::Slicing;
 use crate::aggregate::Input;
 use crate::error::Result;
 use crate::flow::{Chunk, Rows, State};
-use crate::keys::{BLOCK, KeyId, KeyList, KeyTable, Keys, Upcoming};
+use crate::keys::{BLOCK, Hand, KeyId, KeyList, KeyTable, Keys, Upcoming};
 use crate::time::END;
 use crate::window::Window;
 
@@ -64,10 +66,12 @@ pub struct Share {
     pub rows: Option<Vec<u32>>,
     /// The key codes of `rows`, if dealing them out has given them.
     pub codes: Option<Vec<u64>>,
-    /// Stands for `rows`, if they have been aggregated already.
-    pub partial: Option<Partial>,
+    /// Stands for `rows`, if they have been aggregated already. Lanes that share it each have some slices' numbers.
+    pub partial: Option<(Arc<Partial>, Vec<u32>)>,
     /// Further rows, which arrived after some of their windows had fired.
     pub stragglers: Vec<u32>,
+    /// Stands for all of the above, for a store that takes its rows a slice at a time.
+    pub by_slice: Vec<(Window, Hand)>,
 }
 
 impl Share {
@@ -90,7 +94,7 @@ impl Share {
             work,
             columns,
             blocks: rows.into_blocks(BLOCK),
-            codes: self.codes.as_deref(),
+            codes: self.codes.as_deref().filter(|_| !work.keys.are_numbered()),
             known: Vec::new(),
             ids,
         }

@@ -128,13 +128,8 @@ impl Operator for Calling {
             return Ok(vec![chunk]);
         }
         let pieces = (0..chunk.len()).step_by(MOST_ROWS).map(|start| {
-            let (end, mut piece) = (chunk.len().min(start + MOST_ROWS), chunk.clone());
-            if chunk.len() > MOST_ROWS {
-                piece = chunk.take(&Vec::from_iter(start as u32..end as u32))?;
-            }
-            if end < chunk.len() {
-                piece.marks = chunk.marks.slice(start..end, chunk.len());
-            }
+            let rows = start..chunk.len().min(start + MOST_ROWS);
+            let piece = if rows.len() == chunk.len() { chunk.clone() } else { chunk.slice(rows) };
             let result = Python::attach(|py| self.call(py, &piece.batch))?;
             self.place(piece, result)
         });

@@ -100,7 +100,13 @@ impl<'a> Reading<'a> {
     }
 
     /// The decimal mark of each of `width` columns, judged by the records from `first` on.
-    fn marks(&self, first: usize, width: usize) -> Vec<Mark> {
+    fn marks(&self, head: &[u8], first: usize, width: usize) -> Vec<Mark> {
+        // With no comma in any cell there is nothing to decide, except between semicolons.
+        let delimiters = self.grid.records().checked_sub(1).map_or(0, |last| self.grid.cells(last).end - last - 1);
+        let expected = if self.dialect.delimiter == b',' { delimiters } else { 0 };
+        if self.dialect.delimiter != b';' && memchr::memchr_iter(b',', head).count() == expected {
+            return vec![Mark::LikelyPoint; width];
+        }
         // For each column, the cells that show a point, that show a comma, and that hold both or several of one.
         let mut votes = vec![(0, 0, 0); width];
         for record in first..self.grid.records() {
@@ -175,7 +181,10 @@ pub fn opening(head: &[u8], options: &TextOptions, by_line: bool) -> Option<Open
     let (length, head) = (head.len(), &[head, &[newline]].concat());
     let readings = match options.delimiter {
         Some(delimiter) => vec![Reading::new(head, Dialect { delimiter, newline })],
-        None => DELIMITERS.map(|delimiter| Reading::new(head, Dialect { delimiter, newline })).into(),
+        None => {
+            let occurring = DELIMITERS.into_iter().filter(|&it| it == b',' || memchr::memchr(it, head).is_some());
+            occurring.map(|delimiter| Reading::new(head, Dialect { delimiter, newline })).collect()
+        }
     };
     let expected = options.names.as_ref().map(Vec::len);
     let score = |reading: &Reading| match reading.width {
@@ -215,7 +224,7 @@ pub fn opening(head: &[u8], options: &TextOptions, by_line: bool) -> Option<Open
     };
     let marks = match options.decimal {
         Some(mark) => vec![mark; names.len()],
-        None => reading.marks(header.map_or(0, |record| record + 1), names.len()),
+        None => reading.marks(head, header.map_or(0, |record| record + 1), names.len()),
     };
     let grammar =
         Arc::new(Csv { dialect: reading.dialect, by_line, names, marks, nulls: options.nulls.clone(), doubt });

@@ -18,7 +18,7 @@ use super::saved::{Facts, Saved, Saving};
 use super::spec::{Assignment, Ending, Spec};
 use super::store::{Outcome, Share, Store, Work};
 use super::wakeups::Wakeups;
-use crate::aggregate::Op;
+use crate::aggregate::{Op, Slot};
 use crate::error::Result;
 use crate::flow::{Rows, State};
 use crate::keys::{AHEAD, BLOCK, KeyId, KeyList, KeyTable, NONE, missing, prefetch};
@@ -185,7 +185,21 @@ impl Lifecycle {
     }
 
     /// Says whether `window` still takes the row.
+    #[inline(always)]
     fn enter_window(&mut self, work: &Work, at: Arrival, window: Window) -> Result<bool> {
+        // Most rows only add to a pane.
+        if let Some(pane) = self.states[at.key as usize].panes.get(window)
+            && pane.filled & (pane.armed == (self.spec.ending != Ending::Silent)) & (window.last_tick() > at.mark)
+            && self.judge.as_mut().is_none_or(|judge| judge.lets_pass(pane.slot))
+        {
+            self.add(at, pane.slot);
+            return Ok(true);
+        }
+        self.open_and_enter(work, at, window)
+    }
+
+    #[inline(never)]
+    fn open_and_enter(&mut self, work: &Work, at: Arrival, window: Window) -> Result<bool> {
         if window != Window::GLOBAL && window.is_expired(self.spec.lateness, at.mark) {
             return Ok(false);
         }
@@ -203,11 +217,16 @@ impl Lifecycle {
         Pane { window, slot, filled: facts.filled, armed: facts.armed, busy: false }
     }
 
-    fn enter(&mut self, work: &Work, at: Arrival, mut pane: Pane) -> Result<()> {
-        self.log.add(at.row, pane.slot);
+    #[inline(always)]
+    fn add(&mut self, at: Arrival, slot: Slot) {
+        self.log.add(at.row, slot);
         if let Some(history) = &mut self.history {
-            history[pane.slot as usize].latest = at.time;
+            history[slot as usize].latest = at.time;
         }
+    }
+
+    fn enter(&mut self, work: &Work, at: Arrival, mut pane: Pane) -> Result<()> {
+        self.add(at, pane.slot);
         let (fires_at_end, ended) = (self.spec.ending != Ending::Silent, pane.window.last_tick() <= at.mark);
         (pane.filled, pane.armed) = (true, fires_at_end && !ended);
         let moment = self.moment(&pane, at.mark);

@@ -31,7 +31,7 @@ impl Lifecycle {
     pub(super) fn join_sessions(&mut self, work: &Work, at: Arrival, gap: i64) -> Result<bool> {
         let own = Window { start: at.time, end: at.time.saturating_add(gap) };
         let Some(mut pane) = self.states[at.key as usize].panes.touching(own) else {
-            return self.enter_window(work, at, own);
+            return self.open_and_enter(work, at, own);
         };
         let (before, mut merged) = (pane.window, Vec::new());
         let panes = &mut self.states[at.key as usize].panes;
