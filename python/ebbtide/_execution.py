@@ -92,7 +92,8 @@ class Execution:
             self._take(burst)
         if warn:
             self._aside.warn_of_late_rows()
-        return self.so_far()()
+        table = _core.Table.concat(self._tables or [self._run.empty_table()])
+        return Result(table, self.stats(), self._plan, self._aside.late, self._aside.rejected)
 
     def write(self, create: Callable[[bool], Output]) -> Stats:
         """Run into an output. `create` makes it, given whether the run is live."""

@@ -73,7 +73,7 @@ class Stream(Runnable):
         >>> et.stream([{"t": 1500}]).with_event_time("t", unit="ms", delay="5s").print()
         +I[1970-01-01T00:00:01.500]
         """
-        tz, input_tz = (zone if zone is None else str(zone) for zone in (tz, input_tz))
+        tz, input_tz = None if tz is None else str(tz), None if input_tz is None else str(input_tz)
         options = (delay, unit, format, tz, input_tz, ambiguous, name, strict, idle, max_ahead)
         return Stream(self._plan.with_event_time(_advice.column_name("with_event_time", column), *options))
 

@@ -113,6 +113,7 @@ impl Keys {
             Form::Words(words) => rows.gather(words, codes, |word| word as u64),
             Form::Bytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
             Form::LargeBytes(array) => byte_codes(array.value_offsets(), array.value_data(), rows, codes),
+            Form::Views(array) if short_views(array.views(), rows, codes) => {}
             Form::Views(array) => rows.fill(codes, |row| {
                 let view = array.views()[row];
                 match view as u32 as usize {
@@ -196,6 +197,18 @@ fn short_codes<O: ArrowNativeType>(offsets: &[O], data: &[u8], codes: &mut [u64]
     first_words(offsets, data, codes);
     codes.iter_mut().zip(lengths()).for_each(|(code, length)| *code = short_code(*code, length & SHORT));
     true
+}
+
+/// Fills `codes` if all the keys are short. A view then holds its length and its bytes.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn short_views(views: &[u128], rows: &Rows, codes: &mut [u64]) -> bool {
+    let Rows::Range(rows) = rows else { return false };
+    let views = &views[rows.clone()];
+    let lengths = codes.iter_mut().zip(views).fold(0, |all, (code, &view)| {
+        *code = short_code((view >> 32) as u64, view as usize & SHORT);
+        all | view as u32
+    });
+    lengths as usize <= SHORT
 }
 
 /// Kept out of the vector code, whose gathers are slower than plain loads.

@@ -46,7 +46,7 @@ impl Anchors {
 
 impl Clone for Anchors {
     fn clone(&self) -> Self {
-        Self::of([self])
+        if self.0.is_empty() { Self::default() } else { Self::of([self]) }
     }
 }
 

@@ -1,8 +1,9 @@
 //! Durations as Python gives them: a `timedelta`, text, or 0.
 
 use chrono::TimeDelta;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyDelta, PyString};
 
 use super::errors::PlanError;
 use crate::time::Span;
@@ -14,9 +15,11 @@ impl FromPyObject<'_, '_> for Span {
         if let Ok(text) = value.cast::<PyString>() {
             return Ok(Self::parse(text.to_str()?)?);
         }
-        if let Ok(delta) = value.extract::<TimeDelta>() {
+        if value.is_instance_of::<PyDelta>()
+            && let Ok(delta) = value.extract::<TimeDelta>()
+        {
             // A pandas `Timedelta` keeps what is finer than a microsecond in an attribute of its own.
-            let finer = value.getattr_opt("nanoseconds")?.map_or(Ok(0), |nanos| nanos.extract::<i128>())?;
+            let finer = value.getattr_opt(intern!(value.py(), "nanoseconds"))?.map_or(Ok(0), |nanos| nanos.extract::<i128>())?;
             let nanos = i128::from(delta.num_seconds()) * 1_000_000_000 + i128::from(delta.subsec_nanos());
             return Ok(Self::from_nanos(nanos + finer));
         }

@@ -35,7 +35,7 @@ impl Slice {
     #[inline(always)]
     pub fn slot_or(&mut self, key: KeyId, ids: usize, new: impl FnOnce() -> Slot) -> Slot {
         if key as usize >= self.dense.len() {
-            self.expect(1, ids);
+            self.stretch(1, ids);
         }
         let slot = match self.dense.get_mut(key as usize) {
             Some(slot) => slot,
@@ -50,6 +50,11 @@ impl Slice {
 
     /// Prepares for up to `more` new keys.
     pub fn expect(&mut self, more: usize, ids: usize) {
+        self.entries.reserve(more.saturating_sub(self.entries.len()));
+        self.stretch(more, ids);
+    }
+
+    fn stretch(&mut self, more: usize, ids: usize) {
         if self.dense.len() < ids && ids <= 16 * (self.entries.len() + more) {
             self.dense.resize(ids, NONE);
             for (key, slot) in self.sparse.drain() {

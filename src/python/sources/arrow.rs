@@ -6,7 +6,6 @@ use arrow_array::{Array, ArrayRef, Float64Array, Int64Array, RecordBatch, Record
 use arrow_cast::cast;
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use arrow_select::concat::{concat, concat_batches};
-use hashbrown::HashSet;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -67,16 +66,19 @@ fn with_index_as_columns<'py>(frame: &Bound<'py, PyAny>) -> PyResult<Bound<'py, 
 
 /// `schema` with the names and types that the user asked for.
 pub fn retyped(schema: SchemaRef, typing: &Typing) -> Result<SchemaRef> {
-    let names = typing.names.clone().unwrap_or_else(|| schema.fields().iter().map(|it| it.name().clone()).collect());
+    let own = || schema.fields().iter().map(|field| field.name());
+    let names: Vec<_> = typing.names.as_ref().map_or_else(|| own().collect(), |names| names.iter().collect());
     if names.len() != schema.fields().len() {
         bail!(Plan, "names= has {} names, but the table has {} columns", names.len(), schema.fields().len());
     }
-    let mut seen = HashSet::new();
-    if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+    let mut sorted = names.clone();
+    sorted.sort_unstable();
+    if let Some([name, _]) = sorted.array_windows().find(|[a, b]| a == b) {
         bail!(Plan, "several columns are called '{name}'; give them different names with names=");
     } else if typing.names.is_none() && typing.declared.0.is_empty() {
         return Ok(schema);
     }
+    let names: Vec<_> = names.into_iter().cloned().collect();
     let declared = typing.declared.among(&names)?;
     let field = |(field, name): (&Arc<Field>, &String)| match (declared.of(name), field.data_type()) {
         (Some(DataType::Timestamp(TimeUnit::Microsecond, None)), own @ DataType::Timestamp(..)) | (None, own) => {
