@@ -14,6 +14,7 @@ use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, Field};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
 use super::bound::any_null;
 use super::number::{column_of, convert, values};
@@ -44,10 +45,15 @@ fn reflect(bits: i64) -> i64 {
     bits ^ ((bits >> 63) & i64::MAX)
 }
 
+/// Short ones need no allocation. It is saved as a `Vec` is.
+pub type Bytes = SmallVec<u8, 16>;
+
 /// A word (`i64`) or a string of bytes (`[u8]`).
-pub trait Value: ToOwned<Owned = Self::Kept> + Ord + Hash + Send + Sync + 'static {
+pub trait Value: Ord + Hash + Send + Sync + 'static {
     type Kept: Borrow<Self> + Clone + Ord + Hash + Send + Sync + Serialize + DeserializeOwned;
     type Column: ?Sized;
+
+    fn keep(&self) -> Self::Kept;
 
     fn column(input: &Input) -> &Self::Column;
 
@@ -60,6 +66,10 @@ pub trait Value: ToOwned<Owned = Self::Kept> + Ord + Hash + Send + Sync + 'stati
 impl Value for i64 {
     type Kept = i64;
     type Column = [i64];
+
+    fn keep(&self) -> i64 {
+        *self
+    }
 
     fn column(input: &Input) -> &[i64] {
         values::<Int64Type>(input)
@@ -75,8 +85,12 @@ impl Value for i64 {
 }
 
 impl Value for [u8] {
-    type Kept = Vec<u8>;
+    type Kept = Bytes;
     type Column = BinaryViewArray;
+
+    fn keep(&self) -> Self::Kept {
+        self.into()
+    }
 
     fn column(input: &Input) -> &BinaryViewArray {
         input.arguments[0].as_binary_view()
@@ -86,7 +100,7 @@ impl Value for [u8] {
         column.value(row)
     }
 
-    fn gather(values: impl ExactSizeIterator<Item = Option<Vec<u8>>>) -> ArrayRef {
+    fn gather(values: impl ExactSizeIterator<Item = Option<Self::Kept>>) -> ArrayRef {
         Arc::new(values.collect::<LargeBinaryArray>())
     }
 }

@@ -1,7 +1,6 @@
 //! Aggregates that take each value once.
 
 use std::borrow::Borrow;
-use std::collections::{HashMap, HashSet};
 use std::marker::PhantomData;
 use std::mem;
 use std::sync::Arc;
@@ -11,6 +10,7 @@ use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, Int64Array, LargeListArray};
 use arrow_schema::{DataType, Field};
 use foldhash::fast::RandomState;
+use hashbrown::{HashMap, HashSet};
 
 use super::bound::Recipe;
 use super::codec::{Codec, RowCodec, Value, plain};
@@ -76,13 +76,11 @@ struct Count<V: ?Sized>(PhantomData<V>);
 
 impl<V: Value + ?Sized> Count<V> {
     fn insert(set: &mut HashSet<V::Kept, RandomState>, value: &V) {
-        if !mem::needs_drop::<V::Kept>() || !set.contains(value) {
-            // A small set skips every other size, since to grow costs more than to fill.
-            if set.len() == set.capacity() && (1..256).contains(&set.len()) {
-                set.reserve(3 * set.len());
-            }
-            set.insert(value.to_owned());
+        // A set that is not huge skips every other size, since to grow costs more than to fill.
+        if set.len() == set.capacity() && (1..1 << 16).contains(&set.len()) {
+            set.reserve(3 * set.len());
         }
+        set.get_or_insert_with(value, V::keep);
     }
 }
 
@@ -102,6 +100,9 @@ impl<V: Value + ?Sized> Fold for Count<V> {
     }
 
     fn merge(into: &mut Self::State, from: &Self::State) {
+        if into.is_empty() {
+            return into.clone_from(from);
+        }
         into.reserve(from.len().saturating_sub(into.len()));
         from.iter().for_each(|value| Self::insert(into, value.borrow()));
     }
@@ -129,7 +130,7 @@ impl<V: Value + ?Sized> Set<V> {
     fn insert(set: &mut HashMap<V::Kept, u64, RandomState>, value: &V, arrival: u64) {
         match set.get_mut(value) {
             Some(first) => *first = arrival.min(*first),
-            None => drop(set.insert(value.to_owned(), arrival)),
+            None => drop(set.insert(value.keep(), arrival)),
         }
     }
 }

@@ -9,7 +9,7 @@ use arrow_schema::Field;
 use serde::{Deserialize, Serialize};
 
 use super::bound::Recipe;
-use super::codec::{Codec, Value, float_of_word, word_of_float};
+use super::codec::{Bytes, Codec, Value, float_of_word, word_of_float};
 use super::fold::Fold;
 use super::number::{Number, Target, column_of, values};
 use super::{Call, Function, Input};
@@ -125,17 +125,17 @@ impl<const MAX: bool> Fold for WordExtreme<MAX> {
 struct BytesExtreme<const MAX: bool>(Codec);
 
 impl<const MAX: bool> BytesExtreme<MAX> {
-    fn offer(best: &mut Option<Vec<u8>>, value: &[u8]) {
+    fn offer(best: &mut Option<Bytes>, value: &[u8]) {
         if best.as_deref().is_none_or(|best| beats::<MAX, _>(value, best)) {
-            value.clone_into(best.get_or_insert_default());
+            *best = Some(value.keep());
         }
     }
 }
 
 impl<const MAX: bool> Fold for BytesExtreme<MAX> {
-    type State = Option<Vec<u8>>;
+    type State = Option<Bytes>;
     type Column<'a> = &'a <[u8] as Value>::Column;
-    type Output = Option<Vec<u8>>;
+    type Output = Option<Bytes>;
 
     fn column(input: &Input) -> Self::Column<'_> {
         <[u8]>::column(input)
@@ -164,10 +164,10 @@ struct End<V: ?Sized, const LAST: bool>(Codec, PhantomData<V>);
 impl<V: Value + ?Sized, const LAST: bool> End<V, LAST> {
     fn offer(state: &mut Option<(u64, V::Kept)>, arrival: u64, value: &V) {
         match state {
-            None => *state = Some((arrival, value.to_owned())),
+            None => *state = Some((arrival, value.keep())),
             Some((held, kept)) if beats::<LAST, _>(&arrival, held) => {
                 *held = arrival;
-                value.clone_into(kept);
+                *kept = value.keep();
             }
             Some(_) => {}
         }

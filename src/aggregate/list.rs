@@ -105,7 +105,7 @@ impl<V: Value + ?Sized> Fold for Collect<V> {
     }
 
     fn add(list: &mut Self::State, column: &V::Column, row: usize, arrival: u64) {
-        list.push((arrival, V::at(column, row).to_owned()));
+        list.push((arrival, V::at(column, row).keep()));
     }
 
     fn merge(into: &mut Self::State, from: &Self::State) {

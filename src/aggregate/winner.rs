@@ -75,7 +75,7 @@ impl<V: Value + ?Sized, const MAX: bool> Fold for Winner<V, MAX> {
     fn add(leader: &mut Self::State, column: &V::Column, row: usize, arrival: u64) {
         let value = V::at(column, row);
         if Self::overtakes(leader.as_ref(), value, arrival) {
-            *leader = Some(Leader { value: value.to_owned(), arrival, row: Row::Noted(row as u32) });
+            *leader = Some(Leader { value: value.keep(), arrival, row: Row::Noted(row as u32) });
         }
     }
 

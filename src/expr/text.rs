@@ -96,9 +96,10 @@ pub(super) fn put(text: &str, out: &mut String) -> Result<Option<()>> {
 
 pub(super) fn change_case<const UPPER: bool>(row: &Row, out: &mut String) -> Result<Option<()>> {
     let text = row.text(0);
+    out.push_str(text);
     match (text.is_ascii(), UPPER) {
-        (true, true) => out.extend(text.bytes().map(|byte| char::from(byte.to_ascii_uppercase()))),
-        (true, false) => out.extend(text.bytes().map(|byte| char::from(byte.to_ascii_lowercase()))),
+        (true, true) => out.make_ascii_uppercase(),
+        (true, false) => out.make_ascii_lowercase(),
         (false, true) => *out = text.to_uppercase(),
         (false, false) => *out = text.to_lowercase(),
     }

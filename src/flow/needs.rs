@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use arrow_schema::Schema;
+
 /// How a column is used. A later variant says more than an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Usage {
@@ -29,6 +31,9 @@ pub struct Needs {
     pub time: bool,
     /// Whether no step follows.
     pub is_result: bool,
+    /// Whether the rows only pass through selections and filters on their way to the result. No step then looks at
+    /// their times, and none reports or saves a column that is not needed.
+    pub only_shown: bool,
     /// Whether the next step is a window that can skip rows itself, which saves a filter from copying those it keeps.
     pub takes_masks: bool,
 }
@@ -51,6 +56,11 @@ impl Needs {
     pub fn extend(&mut self, other: &Self) {
         self.all |= other.all;
         other.named.iter().for_each(|(name, usage)| self.add(name, *usage));
+    }
+
+    /// The places of the columns of `schema` that are used.
+    pub fn places(&self, schema: &Schema) -> Vec<usize> {
+        (0..schema.fields().len()).filter(|&place| self.usage(schema.field(place).name()).is_some()).collect()
     }
 
     /// How the column `name` is used, if it is. Letter case is ignored, which can only keep a column too many.

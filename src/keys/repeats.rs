@@ -18,18 +18,28 @@ pub fn repeats(column: &ArrayRef) -> Option<(Vec<KeyId>, KeyList, KeyCodec)> {
     Some((ids, values, codec))
 }
 
-/// Each row's number among the different combinations of `columns`, and a row that has each. `None` if there are many.
+/// Each row's number among the different combinations of `columns`, and a row for each number in use.
+/// `None` if there are many.
 pub(super) fn combinations(columns: &[ArrayRef]) -> Option<(Vec<KeyId>, Vec<u32>)> {
-    let (first, others) = columns.split_first().filter(|(_, others)| !others.is_empty())?;
-    let (mut ids, mut values, _) = repeats(first)?;
-    for column in others {
-        let pairs = ids.iter().zip(repeats(column)?.0).map(|(&id, own)| i64::from(id) << 32 | i64::from(own));
-        let pairs = Keys { form: Form::Words(pairs.collect::<Vec<_>>().into()), nulls: None };
-        (ids, values) = number(&KeyCodec::new([DataType::Int64]).ok()?, &pairs, ids.len())?;
+    let rows = columns[0].len();
+    let (mut ids, mut count) = (Vec::new(), 1);
+    for column in columns.iter().filter(|column| columns.len() > 1 && column.logical_null_count() < rows) {
+        let (own, values, _) = repeats(column)?;
+        if ids.is_empty() {
+            (ids, count) = (own, values.len());
+        } else if count * values.len() <= rows / REPEATS {
+            ids.iter_mut().zip(own).for_each(|(id, own)| *id = *id * values.len() as KeyId + own);
+            count *= values.len();
+        } else {
+            let pairs = ids.iter().zip(own).map(|(&id, own)| i64::from(id) << 32 | i64::from(own));
+            let pairs = Keys { form: Form::Words(pairs.collect::<Vec<_>>().into()), nulls: None };
+            let numbered = number(&KeyCodec::new([DataType::Int64]).ok()?, &pairs, rows)?;
+            (ids, count) = (numbered.0, numbered.1.len());
+        }
     }
-    let mut rows = vec![0; values.len()];
-    ids.iter().zip(0..).for_each(|(&id, row)| rows[id as usize] = row);
-    Some((ids, rows))
+    let mut examples = vec![0; count];
+    ids.iter().zip(0..).for_each(|(&id, row)| examples[id as usize] = row);
+    (!ids.is_empty()).then_some((ids, examples))
 }
 
 /// Each row's number among the runs of equal rows of `columns`, and the first row of each. `None` if they are short.

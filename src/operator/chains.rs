@@ -1,5 +1,6 @@
 //! The keys of rows, and the rows of one window linked by key.
 
+use std::cmp::Ordering;
 use std::iter::successors;
 use std::ops::Range;
 
@@ -96,6 +97,26 @@ impl Chains {
                 self.linked.push(keys[row]);
             }
         }
+    }
+
+    /// Appends to `least` that one of each key's `rows`, in the order of the keys' first rows. None stay linked.
+    pub fn least_of_each(
+        &mut self,
+        keys: &[KeyId],
+        rows: impl Iterator<Item = usize>,
+        compare: impl Fn(&u32, &u32) -> Ordering,
+        least: &mut Vec<u32>,
+    ) {
+        for row in rows {
+            let (first, row) = (&mut self.first[keys[row] as usize], row as u32);
+            if *first == NONE {
+                self.linked.push(keys[row as usize]);
+            }
+            if *first == NONE || compare(&row, first).is_lt() {
+                *first = row;
+            }
+        }
+        least.extend(self.linked.drain(..).map(|key| std::mem::replace(&mut self.first[key as usize], NONE)));
     }
 
     /// The linked rows that have `key`, in the order given.

@@ -1,7 +1,6 @@
 //! Rows that wait for the watermark.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -10,12 +9,12 @@ use arrow_array::{Int64Array, RecordBatch, UInt32Array};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::concat::concat_batches;
+use arrow_select::interleave::interleave;
 use arrow_select::take::take_arrays;
 
-use super::Turn;
+use super::sorting::order_by;
 use crate::error::{Error, Result};
-use crate::flow::{Chunk, Marks, State, batch_of};
-use crate::time::extremes;
+use crate::flow::{Chunk, Marks, Rows, State, batch_of};
 
 /// Rows in order of when they are due, and then of arrival.
 #[derive(Clone)]
@@ -26,11 +25,6 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn sorted(batch: RecordBatch, dues: ScalarBuffer<i64>) -> Result<Self> {
-        let run = Self { batch, dues };
-        order_by(&run.dues).map_or_else(|| Ok(run.clone()), |order| run.take(&order))
-    }
-
     pub fn len(&self) -> usize {
         self.dues.len()
     }
@@ -40,10 +34,6 @@ impl Run {
             batch: take_rows(&self.batch, rows)?,
             dues: rows.iter().map(|&row| self.dues[row as usize]).collect(),
         })
-    }
-
-    fn slice(&self, rows: Range<usize>) -> Self {
-        Self { batch: self.batch.slice(rows.start, rows.len()), dues: self.dues.slice(rows.start, rows.len()) }
     }
 
     /// The rows as results, with their dues as their times.
@@ -62,15 +52,6 @@ pub fn marks_before(dues: &[i64]) -> Marks {
         [only, ..] => Marks::level(before(only), before(only)),
         [] => Marks::default(),
     }
-}
-
-/// The stable order of `values`, unless they are in it already.
-pub fn order_by(values: &[i64]) -> Option<Vec<u32>> {
-    (!values.is_sorted()).then(|| {
-        let mut order: Vec<_> = (0..values.len() as u32).collect();
-        order.sort_by_key(|&row| values[row as usize]);
-        order
-    })
 }
 
 pub fn take_rows(batch: &RecordBatch, rows: &[u32]) -> Result<RecordBatch> {
@@ -92,35 +73,94 @@ pub fn detach(batch: &mut RecordBatch) -> Result<ScalarBuffer<i64>> {
     Ok(numbers.ok_or_else(|| Error::Checkpoint("saved rows are damaged".into()))?.values().clone())
 }
 
-/// Reports the rows of `chunk` that are `late`, given their time and the watermark that they meet, and drops them.
-pub fn drop_late(chunk: Chunk, tick: i64, turn: &mut Turn, late: impl Fn(i64, i64) -> bool) -> Result<Chunk> {
-    let (oldest, newest) = extremes(&chunk.times);
-    if chunk.is_empty() || oldest > chunk.marks.ceiling(&chunk.times, chunk.len() - 1, newest) {
-        return Ok(chunk);
-    }
-    let is_late = |&row: &u32| {
-        let (time, mark) = (chunk.times[row as usize], chunk.marks.at(row as usize));
-        time <= mark && late(time, mark)
-    };
-    let late: Vec<_> = (0..chunk.len() as u32).filter(is_late).collect();
-    set_aside(chunk, &late, tick, turn)
+/// Some rows of a batch, in order of when they are due, and then of arrival. They are copied only once they are due.
+pub struct Queue {
+    batch: RecordBatch,
+    /// `None` for all, as they are.
+    rows: Option<ScalarBuffer<u32>>,
+    dues: ScalarBuffer<i64>,
+    /// How many rows the buffers of `batch` keep alive.
+    alive: usize,
 }
 
-/// Reports the `late` rows of `chunk`, which ascend, and gives the others.
-pub fn set_aside(chunk: Chunk, late: &[u32], tick: i64, turn: &mut Turn) -> Result<Chunk> {
-    if late.is_empty() {
-        return Ok(chunk);
+impl Queue {
+    pub fn new(batch: RecordBatch, dues: ScalarBuffer<i64>) -> Self {
+        match order_by(&dues) {
+            Some(rows) => Self::picked(batch, &dues, rows),
+            None => Self { alive: dues.len(), batch, rows: None, dues },
+        }
     }
-    turn.report_late(&chunk, late, tick)?;
-    let mut late = late.iter().peekable();
-    chunk.take(&(0..chunk.len() as u32).filter(|row| late.next_if_eq(&row).is_none()).collect::<Vec<_>>())
+
+    /// The `rows` of `batch`, which are in order.
+    pub fn picked(batch: RecordBatch, dues: &[i64], rows: Vec<u32>) -> Self {
+        let own = rows.iter().map(|&row| dues[row as usize]).collect::<Vec<_>>().into();
+        Self { batch, rows: Some(rows.into()), dues: own, alive: dues.len() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.dues.len()
+    }
+
+    fn slice(&self, start: usize, length: usize) -> Self {
+        let batch = if self.rows.is_some() { self.batch.clone() } else { self.batch.slice(start, length) };
+        let rows = self.rows.as_ref().map(|rows| rows.slice(start, length));
+        Self { batch, rows, dues: self.dues.slice(start, length), alive: self.alive }
+    }
+
+    /// Its rows of `batch`, which has some of its columns.
+    fn rows_of(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        self.rows.as_ref().map_or(Ok(batch.clone()), |rows| take_rows(&batch, rows))
+    }
+
+    /// A copy, if it would keep many other rows alive.
+    fn compact(self) -> Result<Self> {
+        if self.len() * 8 >= self.alive {
+            return Ok(self);
+        }
+        let rows = self.rows.as_deref().map_or_else(|| (0..self.len() as u32).collect(), <[u32]>::to_vec);
+        Ok(Self::new(take_rows(&self.batch, &rows)?, self.dues.to_vec().into()))
+    }
+}
+
+/// Rows that have been released. Any thread may then gather them.
+pub struct Due(Vec<Queue>);
+
+impl Due {
+    /// Its rows in order, with only `columns`.
+    pub fn gather(&self, columns: &[usize]) -> Result<Run> {
+        if let [only] = &self.0[..] {
+            return Ok(Run { batch: only.rows_of(only.batch.project(columns)?)?, dues: only.dues.clone() });
+        }
+        let batches = self.0.iter().map(|queue| queue.batch.project(columns)).collect::<Result<Vec<_>, _>>()?;
+        let (schema, dues) = (batches[0].schema(), Vec::from_iter(self.0.iter().map(|queue| &queue.dues[..])).concat());
+        if self.0.iter().all(|queue| queue.rows.is_none()) && dues.is_sorted() {
+            return Ok(Run { batch: concat_batches(&schema, &batches)?, dues: dues.into() });
+        }
+        let mut picks = Vec::with_capacity(dues.len());
+        for (queue, part) in self.0.iter().zip(0_u32..) {
+            let rows = queue.rows.as_deref().map_or(Rows::Range(0..queue.len()), Rows::Picked);
+            picks.extend(queue.dues.iter().zip(rows.iter()).map(|(&due, row)| (due, part, row as u32)));
+        }
+        // This only merges, since each part is in order.
+        picks.sort_by_key(|&(due, ..)| due);
+        let dues = Vec::from_iter(picks.iter().map(|&(due, ..)| due));
+        let picks = Vec::from_iter(picks.into_iter().map(|(_, part, row)| (part as usize, row as usize)));
+        let column = |index| interleave(&Vec::from_iter(batches.iter().map(|it| it.column(index).as_ref())), &picks);
+        let columns = (0..columns.len()).map(column).collect::<Result<_, _>>()?;
+        Ok(Run { batch: batch_of(schema, columns, dues.len())?, dues: dues.into() })
+    }
+
+    /// The same with every column.
+    pub fn gather_all(&self) -> Result<Run> {
+        self.gather(&Vec::from_iter(0..self.0[0].batch.num_columns()))
+    }
 }
 
 /// Holding and releasing a row costs the same however many others wait.
 #[derive(Default)]
 pub struct Held {
-    /// By first due and arrival. With each, how many rows its buffers keep alive.
-    runs: BTreeMap<(i64, u64), (Run, usize)>,
+    /// By first due and arrival.
+    queues: BTreeMap<(i64, u64), Queue>,
     arrivals: u64,
     rows: usize,
 }
@@ -130,49 +170,41 @@ impl Held {
         self.rows
     }
 
-    pub fn push(&mut self, run: Run) {
-        if let Some(&first) = run.dues.first() {
-            (self.rows, self.arrivals) = (self.rows + run.len(), self.arrivals + 1);
-            let size = run.len();
-            self.runs.insert((first, self.arrivals), (run, size));
+    pub fn push(&mut self, queue: Queue) -> Result<()> {
+        if let Some(&first) = queue.dues.first() {
+            (self.rows, self.arrivals) = (self.rows + queue.len(), self.arrivals + 1);
+            self.queues.insert((first, self.arrivals), queue.compact()?);
         }
+        Ok(())
     }
 
     /// If rows are due at `mark`, a watermark up to it that releases some, and not needlessly many at once.
     pub fn next_cut(&self, mark: i64) -> Option<i64> {
-        let (&(first, _), (run, _)) = self.runs.first_key_value()?;
-        (first <= mark).then(|| mark.min(run.dues[run.len() - 1]))
+        let (&(first, _), queue) = self.queues.first_key_value()?;
+        (first <= mark).then(|| mark.min(queue.dues[queue.len() - 1]))
     }
 
     /// The rows that are due at `mark`, if any.
-    pub fn release(&mut self, mark: i64) -> Result<Option<Run>> {
+    pub fn release(&mut self, mark: i64) -> Result<Option<Due>> {
         let mut parts = Vec::new();
-        while let Some(entry) = self.runs.first_entry().filter(|entry| entry.key().0 <= mark) {
-            let ((_, arrival), (run, size)) = entry.remove_entry();
-            let count = run.dues.partition_point(|&due| due <= mark);
-            parts.push((arrival, run.slice(0..count)));
+        while let Some(entry) = self.queues.first_entry().filter(|entry| entry.key().0 <= mark) {
+            let ((_, arrival), queue) = entry.remove_entry();
+            let count = queue.dues.partition_point(|&due| due <= mark);
+            parts.push((arrival, queue.slice(0, count)));
             self.rows -= count;
-            let rest = match run.len() - count {
-                0 => continue,
-                left if left * 8 < size => (run.take(&(count as u32..run.len() as u32).collect::<Vec<_>>())?, left),
-                _ => (run.slice(count..run.len()), size),
-            };
-            self.runs.insert((rest.0.dues[0], arrival), rest);
-        }
-        if parts.len() <= 1 {
-            return Ok(parts.pop().map(|(_, run)| run));
+            if let Some(&next) = queue.dues.get(count) {
+                self.queues.insert((next, arrival), queue.slice(count, queue.len() - count).compact()?);
+            }
         }
         parts.sort_by_key(|(arrival, _)| *arrival);
-        let dues: Vec<_> = parts.iter().map(|(_, run)| &run.dues[..]).collect();
-        let batch = concat_batches(parts[0].1.batch.schema_ref(), parts.iter().map(|(_, run)| &run.batch))?;
-        Run::sorted(batch, dues.concat().into()).map(Some)
+        Ok((!parts.is_empty()).then(|| Due(parts.into_iter().map(|(_, queue)| queue).collect())))
     }
 
     pub fn save(&self, name: &str, state: &mut State) -> Result<()> {
-        let mut runs: Vec<_> = self.runs.iter().collect();
-        runs.sort_by_key(|((_, arrival), _)| *arrival);
-        for (_, (run, _)) in runs {
-            state.append(name, attach(&run.batch, run.dues.clone())?);
+        let mut queues: Vec<_> = self.queues.iter().collect();
+        queues.sort_by_key(|((_, arrival), _)| *arrival);
+        for (_, queue) in queues {
+            state.append(name, attach(&queue.rows_of(queue.batch.clone())?, queue.dues.clone())?);
         }
         Ok(())
     }
@@ -181,7 +213,7 @@ impl Held {
         let mut held = Self::default();
         for mut batch in state.table(name).iter().cloned() {
             let dues = detach(&mut batch)?;
-            held.push(Run::sorted(batch, dues)?);
+            held.push(Queue::new(batch, dues))?;
         }
         Ok(held)
     }

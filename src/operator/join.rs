@@ -8,8 +8,9 @@ use arrow_select::take::take;
 use serde::{Deserialize, Serialize};
 
 use super::chains::{Chains, Keying, stretches};
-use super::held::{Held, Run, drop_late, order_by};
-use super::{Stage, Turn, Turnstile};
+use super::held::{Due, Held, Queue, Run};
+use super::sorting::order_by;
+use super::{Stage, Turn, Turnstile, drop_late};
 use crate::error::Result;
 use crate::expr::Typed;
 use crate::flow::{Chunk, Marks, State, batch_of};
@@ -33,6 +34,8 @@ pub enum JoinKind {
 
 /// One input. A row's event time is the last tick of its window.
 pub struct JoinSide {
+    /// The places of the columns that the join uses, and those columns.
+    pub used: Vec<usize>,
     pub schema: SchemaRef,
     pub keys: Keying,
     pub nanos_per_tick: i64,
@@ -72,6 +75,11 @@ impl Drawn {
 }
 
 impl JoinSide {
+    fn gather(&self, due: Option<Due>) -> Result<Run> {
+        let nothing = || Ok(Run { batch: RecordBatch::new_empty(self.schema.clone()), dues: Vec::new().into() });
+        due.map_or_else(nothing, |due| due.gather(&self.used))
+    }
+
     /// The same instant as the last of the result's ticks within one of this side's.
     fn scaled(&self, time: i64) -> i64 {
         if time == DAWN { DAWN } else { time.saturating_mul(self.scale).saturating_add(self.scale - 1) }
@@ -197,7 +205,12 @@ impl Progress {
 
 impl Join {
     /// Takes in a turn's rows, and gives up those whose windows have closed.
-    fn exchange(&self, waiting: &mut Waiting, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<[Run; 2]>> {
+    fn exchange(
+        &self,
+        waiting: &mut Waiting,
+        inputs: Vec<Vec<Chunk>>,
+        turn: &mut Turn,
+    ) -> Result<Vec<[Option<Due>; 2]>> {
         let (Waiting { held, progress }, sides) = (waiting, &self.pairing.sides);
         for (side, last) in inputs.iter().enumerate().filter_map(|(side, chunks)| Some((side, chunks.last()?))) {
             (progress.marks[side], progress.idle[side]) = (sides[side].scaled(last.marks.end()), last.idle);
@@ -216,18 +229,13 @@ impl Join {
                 }
                 let dues =
                     if side.scale == 1 { chunk.times } else { chunk.times.iter().map(|&t| side.scaled(t)).collect() };
-                held[index].push(Run::sorted(chunk.batch, dues)?);
+                held[index].push(Queue::new(chunk.batch, dues))?;
             }
         }
         progress.mark = progress.given(0, progress.marks[0]);
         let mut released = Vec::new();
         while let Some(cut) = held.iter().filter_map(|held| held.next_cut(progress.mark)).max() {
-            let mut release = |side: usize| -> Result<Run> {
-                let nothing =
-                    || Run { batch: RecordBatch::new_empty(sides[side].schema.clone()), dues: Vec::new().into() };
-                Ok(held[side].release(cut)?.unwrap_or_else(nothing))
-            };
-            released.push([release(0)?, release(1)?]);
+            released.push([held[0].release(cut)?, held[1].release(cut)?]);
         }
         Ok(released)
     }
@@ -238,7 +246,10 @@ impl Stage for Join {
         let (released, progress) =
             self.waiting.pass(turn, |waiting, turn| Ok((self.exchange(waiting, inputs, turn)?, waiting.progress)))?;
         let mut output = Vec::new();
-        released.into_iter().try_for_each(|runs| self.pairing.join(&runs, &mut output))?;
+        for [left, right] in released {
+            let sides = &self.pairing.sides;
+            self.pairing.join(&[sides[0].gather(left)?, sides[1].gather(right)?], &mut output)?;
+        }
         output.push(Chunk { idle: progress.is_idle(), ..Chunk::watermark(progress.mark) });
         Ok(output)
     }

@@ -1,10 +1,12 @@
 //! The first rows of each window and partition, in some order.
 //!
-//! The best of all rows are among the best of each part. So every chunk is thinned out on its own thread, and what
+//! The best of all rows are among the best of each part. So a chunk is thinned out on its own thread if that pays, and what
 //! waits for a window's end is thinned out again whenever it has doubled.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
@@ -15,44 +17,58 @@ use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, SchemaRef, SortOptions};
 
 use super::chains::{Chains, Keying, stretches};
-use super::held::{Held, Run, drop_late, order_by};
-use super::{Operator, Stage, Turn, in_order, stateless};
+use super::held::{Due, Held, Queue, Run};
+use super::sorting::order_by;
+use super::{Stage, Turn, Turnstile, drop_late, stateless};
 use crate::error::Result;
 use crate::expr::Typed;
-use crate::flow::{Chunk, Marks, State, batch_of};
+use crate::flow::{Chunk, State, batch_of};
 use crate::keys::{KeyTable, ordered};
 use crate::time::END;
 
 /// A row's event time is the last tick of its window.
 pub struct Ranking {
+    /// The places of the input's columns that are used. Expressions see only those.
+    pub used: Vec<usize>,
     pub partition: Keying,
     pub order: Vec<(Typed, SortOptions)>,
     pub limit: usize,
     /// Whether the later of two equal rows goes first.
     pub later_wins: bool,
-    /// The input's columns, then the rank.
+    /// The columns that are used, then the rank.
     pub schema: SchemaRef,
     pub nanos_per_tick: i64,
+    /// How many the last rows had, as a guess for the next.
+    pub partitions: AtomicUsize,
 }
 
 impl Ranking {
     pub fn stages(self) -> Vec<Box<dyn Stage>> {
-        let ranking = Arc::new(self);
-        let waiting = Waiting { ranking: ranking.clone(), held: Held::default(), thin_at: 0 };
-        let thin = stateless(move |chunk, turn| {
-            let chunk = drop_late(chunk, ranking.nanos_per_tick, turn, |_, _| true)?;
-            let (best, _) = ranking.best(chunk.batch, chunk.times)?;
-            let marks = Marks::level(chunk.marks.start(), chunk.marks.end());
-            Ok(Chunk { idle: chunk.idle, ..Chunk::new(best.batch, best.dues, marks) })
-        });
-        vec![thin, in_order(waiting)]
+        let tick = self.nanos_per_tick;
+        let on_time = stateless(move |chunk, turn| drop_late(chunk, tick, turn, |_, _| true));
+        vec![on_time, Box::new(TopN { ranking: self, waiting: Turnstile::new(Waiting::default()), pays: true.into() })]
+    }
+
+    /// The rows of a batch of the input that are within the limit.
+    fn thin(&self, batch: RecordBatch, times: &[i64]) -> Result<Queue> {
+        let (rows, _) = self.best(&batch.project(&self.used)?, times)?;
+        Ok(Queue::picked(batch, times, rows))
+    }
+
+    fn rank(&self, due: &Due) -> Result<Chunk> {
+        let run = due.gather(&self.used)?;
+        let (rows, ranks) = self.best(&run.batch, &run.dues)?;
+        let best = run.take(&rows)?;
+        let mut columns = best.batch.columns().to_vec();
+        columns.push(Arc::new(Int64Array::from(ranks)));
+        Ok(Run { batch: batch_of(self.schema.clone(), columns, best.len())?, ..best }.into_chunk())
     }
 
     /// The rows within the limit, and their ranks. Partitions come by window, then by their first rows.
-    fn best(&self, batch: RecordBatch, times: ScalarBuffer<i64>) -> Result<(Run, Vec<i64>)> {
+    fn best(&self, batch: &RecordBatch, times: &[i64]) -> Result<(Vec<u32>, Vec<i64>)> {
         let (mut comparators, mut leading) = (Vec::new(), None);
         for (value, options) in &self.order {
-            let values = value.eval(&batch)?;
+            let values = value.eval(batch)?;
             if comparators.is_empty() {
                 leading = as_numbers(&values)?.map(|numbers| (numbers, -i64::from(options.descending)));
             }
@@ -68,26 +84,33 @@ impl Ranking {
                 leading.map(|(numbers, flip)| (numbers[*a as usize] ^ flip).cmp(&(numbers[*b as usize] ^ flip)));
             first.unwrap_or(Ordering::Equal).then_with(|| in_full(a, b))
         };
-        let order = order_by(&times);
+        let order = order_by(times);
         let sorted = order.as_ref().map(|order| order.iter().map(|&row| times[row as usize]).collect::<Vec<_>>());
         let row_at = |position: usize| order.as_ref().map_or(position, |order| order[position] as usize);
-        let windows = stretches(sorted.as_deref().unwrap_or(&times));
+        let windows = stretches(sorted.as_deref().unwrap_or(times));
 
         let (mut rows, mut ranks) = (Vec::new(), Vec::new());
         if self.partition.values.is_empty() {
             windows.for_each(|window| self.choose(window.map(|at| row_at(at) as u32), compare, &mut rows, &mut ranks));
         } else {
-            let mut table = KeyTable::new(&self.partition.codec);
-            let keys = self.partition.ids(&batch, &mut table)?;
+            let mut table =
+                KeyTable::short_lived(&self.partition.codec, self.partitions.load(Relaxed).min(times.len()));
+            let keys = self.partition.ids(batch, &mut table)?;
+            self.partitions.store(table.capacity(), Relaxed);
             let mut chains = Chains::new(table.capacity(), keys.len());
             for window in windows {
+                if self.limit == 1 {
+                    chains.least_of_each(&keys, window.map(row_at), compare, &mut rows);
+                    ranks.resize(rows.len(), 1);
+                    continue;
+                }
                 chains.link(&keys, window.clone().map(row_at));
                 for row in window.map(row_at).filter(|&row| chains.rows(keys[row]).next() == Some(row as u32)) {
                     self.choose(chains.rows(keys[row]), compare, &mut rows, &mut ranks);
                 }
             }
         }
-        Ok((Run { batch, dues: times }.take(&rows)?, ranks))
+        Ok((rows, ranks))
     }
 
     /// Appends the best of one partition. Most candidates are compared once, with the worst that can still be chosen.
@@ -128,41 +151,67 @@ fn as_numbers(values: &ArrayRef) -> Result<Option<ScalarBuffer<i64>>> {
     })
 }
 
+struct TopN {
+    ranking: Ranking,
+    waiting: Turnstile<Waiting>,
+    /// Whether thinning out a chunk removed a good part of it when that was last tried.
+    pays: AtomicBool,
+}
+
+#[derive(Default)]
 struct Waiting {
-    ranking: Arc<Ranking>,
     held: Held,
     thin_at: usize,
 }
 
-impl Operator for Waiting {
-    fn push(&mut self, _input: usize, chunk: Chunk, _turn: &mut Turn) -> Result<Vec<Chunk>> {
-        let (mark, mut output) = (chunk.marks.end(), Vec::new());
-        self.held.push(Run { batch: chunk.batch, dues: chunk.times });
-        if let Some(due) = self.held.release(mark)? {
-            let (best, ranks) = self.ranking.best(due.batch, due.dues)?;
-            let mut columns = best.batch.columns().to_vec();
-            columns.push(Arc::new(Int64Array::from(ranks)));
-            output
-                .push(Run { batch: batch_of(self.ranking.schema.clone(), columns, best.len())?, ..best }.into_chunk());
+impl TopN {
+    fn queue(&self, chunk: &Chunk, turn: &Turn) -> Result<Option<Queue>> {
+        if chunk.is_empty() {
+            return Ok(None);
+        } else if !self.pays.load(Relaxed) && !turn.number.is_multiple_of(16) {
+            return Ok(Some(Queue::new(chunk.batch.clone(), chunk.times.clone())));
         }
-        if self.held.rows() > self.thin_at
-            && let Some(all) = self.held.release(END)?
-        {
-            self.held.push(self.ranking.best(all.batch, all.dues)?.0);
-            self.thin_at = 2 * self.held.rows() + 256;
+        let queue = self.ranking.thin(chunk.batch.clone(), &chunk.times)?;
+        self.pays.store(2 * queue.len() < chunk.len(), Relaxed);
+        Ok(Some(queue))
+    }
+}
+
+impl Stage for TopN {
+    fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
+        let chunks = inputs.concat();
+        let queues = chunks.iter().map(|chunk| self.queue(chunk, turn)).collect::<Result<Vec<_>>>()?;
+        let released = self.waiting.pass(turn, |Waiting { held, thin_at }, _| {
+            let mut released = Vec::new();
+            for (chunk, queue) in chunks.iter().zip(queues) {
+                queue.map(|queue| held.push(queue)).transpose()?;
+                released.push(held.release(chunk.marks.end())?);
+            }
+            if held.rows() > *thin_at
+                && let Some(all) = held.release(END)?
+            {
+                let all = all.gather_all()?;
+                held.push(self.ranking.thin(all.batch, &all.dues)?)?;
+                *thin_at = 2 * held.rows() + 256;
+            }
+            Ok(released)
+        })?;
+        let mut output = Vec::new();
+        for (chunk, due) in chunks.iter().zip(released) {
+            output.extend(due.map(|due| self.ranking.rank(&due)).transpose()?);
+            output.push(Chunk { idle: chunk.idle, ..Chunk::watermark(chunk.marks.end()) });
         }
-        output.push(Chunk { idle: chunk.idle, ..Chunk::watermark(mark) });
         Ok(output)
     }
 
     fn save(&self) -> Result<State> {
         let mut state = State::default();
-        self.held.save("rows", &mut state)?;
+        self.waiting.peek().held.save("rows", &mut state)?;
         Ok(state)
     }
 
-    fn load(&mut self, state: &State) -> Result<()> {
-        self.held = Held::load("rows", state)?;
+    fn load(&self, state: &State) -> Result<()> {
+        self.waiting.peek().held = Held::load("rows", state)?;
         Ok(())
     }
 }

@@ -1,15 +1,14 @@
 //! A window table function that no aggregate follows: a copy of each row for each of its windows.
 
-use std::iter::repeat_n;
-
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::{Field, SchemaRef};
 
 use super::{Bound, Step};
 use crate::error::Result;
-use crate::flow::{Bounds, Chunk, Marks, Needs, Shape, batch_of};
+use crate::flow::{Bounds, Chunk, Marks, Needs, Rows, Shape, batch_of};
+use crate::operator::window::Slicing;
 use crate::operator::{Stage, Turn, drop_late};
-use crate::time::{DAWN, TimeBase, extremes};
+use crate::time::{TimeBase, extremes};
 use crate::window::{Alignment, Grid, Window};
 
 /// About how many copies go into one chunk.
@@ -54,7 +53,14 @@ impl Step for Assign {
         shape.bounds = (shown == [true; 2]).then(|| self.bounds.clone());
         shape.timing.iter_mut().for_each(|timing| timing.columns.clear());
         let grid = self.alignment.bind(&base)?;
-        let copier = Copier { grid, base, shown, closed: self.closed, schema: shape.schema.clone() };
+        let copier = Copier {
+            grid,
+            base,
+            shown,
+            closed: self.closed,
+            is_timed: !wanted.only_shown,
+            schema: shape.schema.clone(),
+        };
         Ok(Bound::new(Box::new(copier), shape))
     }
 
@@ -73,26 +79,21 @@ struct Copier {
     /// Whether the start and the end are wanted.
     shown: [bool; 2],
     closed: Closed,
+    /// Whether a later step may use the copies' times.
+    is_timed: bool,
     schema: SchemaRef,
 }
 
-/// A window, and how many consecutive copies are for it.
-type Stretch = (Window, usize);
-
 impl Copier {
-    /// The rows' windows, if it is plain to see that each row has one, and that it is open where that matters.
-    fn one_each(&self, chunk: &Chunk, drops: bool) -> Option<Vec<Stretch>> {
-        let (mut stretches, mut done, mut newest) = (Vec::new(), 0, DAWN);
-        while let rest @ [first, ..] = &chunk.times[done..] {
-            let window = self.grid.last_window(*first).filter(|_| !self.grid.overlaps())?;
-            let count = rest.iter().position(|&time| !window.contains(time)).unwrap_or(rest.len()).max(1);
-            (done, newest) = (done + count, newest.max(extremes(&rest[..count]).1));
-            if drops && window.last_tick() <= chunk.marks.ceiling(&chunk.times, done - 1, newest) {
-                return None;
-            }
-            stretches.push((window, count));
+    /// The windows of some rows and each row's number among them, if it is plain to see that each row has one.
+    fn one_each(&self, chunk: &Chunk) -> Option<(Vec<Window>, Vec<u32>)> {
+        if chunk.is_empty() || self.grid.overlaps() {
+            return None;
         }
-        Some(stretches)
+        let ((oldest, newest), mut numbers) = (extremes(&chunk.times), vec![0; chunk.len()]);
+        let slicing = Slicing::new(&self.grid, &chunk.times, oldest, newest);
+        slicing.find(&chunk.times, &Rows::Range(0..chunk.len()), &mut numbers);
+        Some((slicing.slices.iter().map(|slice| self.grid.last_window(slice.start)).collect::<Option<_>>()?, numbers))
     }
 
     fn copy(&self, chunk: &Chunk, drops: bool, output: &mut Vec<Chunk>) -> Result<()> {
@@ -106,30 +107,34 @@ impl Copier {
             }
             for &window in windows.iter().filter(|window| !drops || window.last_tick() > chunk.marks.at(row)) {
                 rows.push(row as u32);
-                copies.push((window, 1));
+                copies.push(window);
             }
             if rows.len() >= COPIES {
                 let marks: Vec<_> = rows.iter().map(|&row| chunk.marks.at(row as usize)).collect();
                 let marks = Marks::explicit(marks, chunk.marks.at(row));
-                output.push(self.build(Chunk { marks, ..chunk.take(&rows)? }, &copies, drops)?);
+                output.push(self.build(Chunk { marks, ..chunk.take(&rows)? }, &copies, None, drops)?);
                 rows.clear();
                 copies.clear();
             }
         }
-        output.push(self.build(chunk.take(&rows)?, &copies, drops)?);
+        output.push(self.build(chunk.take(&rows)?, &copies, None, drops)?);
         Ok(())
     }
 
-    fn build(&self, chunk: Chunk, stretches: &[Stretch], all_open: bool) -> Result<Chunk> {
+    /// Each row has the one of `windows` that `numbers` gives, or else the next.
+    fn build(&self, chunk: Chunk, windows: &[Window], numbers: Option<&[u32]>, all_open: bool) -> Result<Chunk> {
         let ticks = |tick: fn(&Window) -> i64| -> ScalarBuffer<i64> {
-            let mut ticks = Vec::with_capacity(chunk.len());
-            stretches.iter().for_each(|(window, count)| ticks.extend(repeat_n(tick(window), *count)));
-            ticks.into()
+            let each = Vec::from_iter(windows.iter().map(tick));
+            numbers
+                .map(|numbers| Vec::from_iter(numbers.iter().map(|&number| each[number as usize])))
+                .unwrap_or(each)
+                .into()
         };
         let mut columns = chunk.batch.columns().to_vec();
         columns.extend(self.shown[0].then(|| self.base.array(ticks(|window| window.start))));
         columns.extend(self.shown[1].then(|| self.base.array(ticks(|window| window.end))));
-        let (batch, times) = (batch_of(self.schema.clone(), columns, chunk.len())?, ticks(Window::last_tick));
+        let batch = batch_of(self.schema.clone(), columns, chunk.len())?;
+        let times = if self.is_timed { ticks(Window::last_tick) } else { Vec::new().into() };
         // The step that waits for these windows need not look at each row's watermark again.
         let marks = if all_open { Marks::level(chunk.marks.start(), chunk.marks.end()) } else { chunk.marks };
         Ok(Chunk { batch, times, marks, ..chunk })
@@ -140,11 +145,13 @@ impl Stage for Copier {
     fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
         let drops = self.closed == Closed::Dropped || (self.closed == Closed::DroppedIfPaced && turn.paced);
         let mut output = Vec::new();
-        for chunk in inputs.into_iter().flatten() {
-            match self.one_each(&chunk, drops) {
+        for mut chunk in inputs.into_iter().flatten() {
+            if drops {
+                chunk = on_time(chunk, &self.grid, &self.base, turn)?;
+            }
+            match self.one_each(&chunk) {
                 _ if chunk.is_empty() => output.push(chunk),
-                Some(stretches) => output.push(self.build(chunk, &stretches, drops)?),
-                None if drops => self.copy(&on_time(chunk, &self.grid, &self.base, turn)?, drops, &mut output)?,
+                Some((windows, numbers)) => output.push(self.build(chunk, &windows, Some(&numbers), drops)?),
                 None => self.copy(&chunk, drops, &mut output)?,
             }
         }

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow_array::{BooleanArray, Int64Array};
+use arrow_array::{BooleanArray, Int64Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
-use arrow_schema::{DataType, Field};
+use arrow_schema::{DataType, Field, SchemaRef};
 use arrow_select::nullif::nullif;
 
 use super::assign::on_time;
 use super::{Bound, Step, listed};
 use crate::error::Result;
-use crate::expr::Expr;
-use crate::flow::{Chunk, Needs, Shape, Usage, batch_of};
-use crate::operator::stateless;
-use crate::window::Alignment;
+use crate::expr::{Expr, Typed};
+use crate::flow::{Chunk, Marks, Needs, Shape, Usage, batch_of};
+use crate::keys::BLOCK;
+use crate::operator::{Stage, Turn, is_ahead};
+use crate::time::TimeBase;
+use crate::window::{Alignment, Grid};
 
 /// Adds the keys as columns, null where a copy's set lacks them, and then the set's number.
 pub struct Expand {
@@ -40,23 +42,8 @@ impl Step for Expand {
             keys.iter().zip(&self.keys).map(|(key, (name, _))| key.field().clone().with_name(name).with_nullable(true));
         let shape = input.with_fields(fields.chain([Field::new(&self.number, DataType::Int64, false)]));
         let grid = self.alignment.map(|alignment| alignment.bind(&base)).transpose()?;
-        let (schema, sets) = (shape.schema.clone(), self.sets.clone());
-        let stage = stateless(move |mut chunk, turn| {
-            if let Some(grid) = &grid {
-                chunk = on_time(chunk, grid, &base, turn)?;
-            }
-            let rows: Vec<_> = (0..chunk.len() as u32).flat_map(|row| std::iter::repeat_n(row, sets.len())).collect();
-            let copies = chunk.take(&rows)?;
-            let mut columns = copies.batch.columns().to_vec();
-            for (index, key) in keys.iter().enumerate() {
-                let lacks: BooleanBuffer = sets.iter().map(|set| !set[index]).cycle().take(rows.len()).collect();
-                columns.push(nullif(&key.eval(&copies.batch)?, &BooleanArray::from(lacks))?);
-            }
-            let numbers = Int64Array::from((0..sets.len() as i64).cycle().take(rows.len()).collect::<Vec<_>>());
-            columns.push(Arc::new(numbers));
-            Ok(Chunk { batch: batch_of(schema.clone(), columns, rows.len())?, ..copies })
-        });
-        Ok(Bound::new(stage, shape))
+        let copier = Copier { keys, sets: self.sets.clone(), grid, base, schema: shape.schema.clone() };
+        Ok(Bound::new(Box::new(copier), shape))
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
@@ -67,5 +54,64 @@ impl Step for Expand {
 
     fn is_row_wise(&self) -> bool {
         true
+    }
+}
+
+struct Copier {
+    keys: Vec<Typed>,
+    sets: Vec<Vec<bool>>,
+    grid: Option<Grid>,
+    base: TimeBase,
+    schema: SchemaRef,
+}
+
+impl Copier {
+    /// Each row's copies side by side, so that they all meet its watermark.
+    fn interleaved(&self, chunk: &Chunk) -> Result<Chunk> {
+        let sets = &self.sets;
+        let rows: Vec<_> = (0..chunk.len() as u32).flat_map(|row| std::iter::repeat_n(row, sets.len())).collect();
+        let copies = chunk.take(&rows)?;
+        let mut columns = copies.batch.columns().to_vec();
+        for (index, key) in self.keys.iter().enumerate() {
+            let lacks: BooleanBuffer = sets.iter().map(|set| !set[index]).cycle().take(rows.len()).collect();
+            columns.push(nullif(&key.eval(&copies.batch)?, &BooleanArray::from(lacks))?);
+        }
+        let numbers = Int64Array::from((0..sets.len() as i64).cycle().take(rows.len()).collect::<Vec<_>>());
+        columns.push(Arc::new(numbers));
+        Ok(Chunk { batch: batch_of(self.schema.clone(), columns, rows.len())?, ..copies })
+    }
+
+    /// A chunk for each set, which copies nothing. Only the last moves the watermark.
+    fn set_by_set(&self, chunk: &Chunk, output: &mut Vec<Chunk>) -> Result<()> {
+        let both = |key: &Typed| Ok([new_null_array(key.field().data_type(), chunk.len()), key.eval(&chunk.batch)?]);
+        let (keys, start) = (self.keys.iter().map(both).collect::<Result<Vec<_>>>()?, chunk.marks.start());
+        for (number, set) in self.sets.iter().enumerate() {
+            let mut columns = chunk.batch.columns().to_vec();
+            columns.extend(keys.iter().zip(set).map(|(key, &has)| key[usize::from(has)].clone()));
+            columns.push(Arc::new(Int64Array::from_value(number as i64, chunk.len())));
+            let marks = if number + 1 < self.sets.len() { Marks::level(start, start) } else { chunk.marks.clone() };
+            output.push(Chunk { batch: batch_of(self.schema.clone(), columns, chunk.len())?, marks, ..chunk.clone() });
+        }
+        Ok(())
+    }
+}
+
+impl Stage for Copier {
+    fn run(&self, inputs: Vec<Vec<Chunk>>, turn: &mut Turn) -> Result<Vec<Chunk>> {
+        let mut output = Vec::new();
+        for mut chunk in inputs.concat() {
+            if let Some(grid) = &self.grid {
+                chunk = on_time(chunk, grid, &self.base, turn)?;
+            }
+            match &self.grid {
+                _ if chunk.is_empty() => output.push(chunk),
+                // No row has missed a window, so their order is free.
+                Some(grid) if chunk.len() >= BLOCK && (!grid.overlaps() || is_ahead(&chunk)) => {
+                    self.set_by_set(&chunk, &mut output)?
+                }
+                _ => output.push(self.interleaved(&chunk)?),
+            }
+        }
+        Ok(output)
     }
 }

@@ -40,6 +40,10 @@ impl Step for Filter {
         needs
     }
 
+    fn only_shows(&self) -> bool {
+        true
+    }
+
     fn is_row_wise(&self) -> bool {
         true
     }

@@ -58,6 +58,11 @@ impl Step for Join {
     }
 
     fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
+        let used = [0, 1].map(|side| self.needs(side, wanted).places(&inputs[side].schema));
+        let narrowed = |(input, used): (&Shape, &Vec<_>)| {
+            Ok(Shape { schema: input.schema.project(used)?.into(), ..input.clone() })
+        };
+        let inputs = &inputs.iter().zip(&used).map(narrowed).collect::<Result<Vec<_>>>()?;
         let bases = [inputs[0].time_base()?, inputs[1].time_base()?];
         if bases[0].zone.is_some() != bases[1].zone.is_some() {
             bail!(Plan, "only one side of the join has a time zone; give both one, with tz= in with_event_time");
@@ -86,7 +91,13 @@ impl Step for Join {
         });
         let side = |index: usize, keys| {
             let (schema, nanos_per_tick) = (inputs[index].schema.clone(), bases[index].nanos_per_tick());
-            JoinSide { schema, keys, nanos_per_tick, scale: nanos_per_tick / base.nanos_per_tick() }
+            JoinSide {
+                used: used[index].clone(),
+                schema,
+                keys,
+                nanos_per_tick,
+                scale: nanos_per_tick / base.nanos_per_tick(),
+            }
         };
         let [left, right] = self.bind_keys(inputs)?;
         let pairing = Pairing {

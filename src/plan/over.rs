@@ -7,7 +7,7 @@ use crate::aggregate::{Call, Function};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::flow::{Needs, Progress, Shape, Usage};
-use crate::operator::{Frame, Keying, Measure, Over, in_order};
+use crate::operator::{Frame, Framing, Keying, Measure};
 use crate::time::Span;
 
 /// Adds to each row the aggregates of its frame, in order of event time.
@@ -37,8 +37,8 @@ impl Step for OverStep {
         format!("over(per=[{}], {frame}, {})", listed(&self.partition_by), listed(&self.calls))
     }
 
-    fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
-        let (input, base) = (&inputs[0], inputs[0].time_base()?);
+    fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
+        let ((used, input), base) = (self.narrow(&inputs[0], wanted)?, inputs[0].time_base()?);
         let frame = match self.frame {
             Frame::Rows(count) => Frame::Rows(count),
             // As in Flink, rows that arrive within one tick of the clock are not peers in an unbounded frame.
@@ -57,8 +57,8 @@ impl Step for OverStep {
             });
         }
         let (shape, partition) = (input.with_fields(fields), Keying::bind(&self.partition_by, &input.schema)?);
-        let over = Over::new(frame, partition, measures, shape.schema.clone(), base.nanos_per_tick());
-        Ok(Bound::new(in_order(over), shape))
+        let framing = Framing::new(frame, partition, measures, shape.schema.clone(), base.nanos_per_tick());
+        Ok(Bound::new(framing.stage(used, inputs[0].schema.fields().len()), shape))
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {

@@ -120,6 +120,10 @@ impl Step for Select {
         needs
     }
 
+    fn only_shows(&self) -> bool {
+        true
+    }
+
     fn is_row_wise(&self) -> bool {
         true
     }

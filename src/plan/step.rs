@@ -44,6 +44,19 @@ pub trait Step: Any + Send + Sync {
         false
     }
 
+    /// Whether it only selects or filters. See [`Needs::only_shown`].
+    fn only_shows(&self) -> bool {
+        false
+    }
+
+    /// The input's columns that must be carried through the step, and its shape with only those.
+    fn narrow(&self, input: &Shape, wanted: &Needs) -> Result<(Vec<usize>, Shape)> {
+        let needs = if wanted.only_shown { self.needs(0, wanted) } else { Needs::everything() };
+        let places = needs.places(&input.schema);
+        let schema = input.schema.project(&places)?.into();
+        Ok((places, if needs.all { input.clone() } else { input.clone().with_schema(schema) }))
+    }
+
     /// Whether it skips the rows that a [mask](crate::flow::Chunk::mask) leaves out of `input`.
     fn takes_masks(&self, _input: &Shape) -> bool {
         false

@@ -28,11 +28,13 @@ impl Step for TopN {
         format!("top_n({limit}, per=[{}], by=[{order}], rank={})", listed(&self.partition_by), self.name)
     }
 
-    fn bind(&self, inputs: &[Shape], _wanted: &Needs) -> Result<Bound> {
-        let input = &inputs[0];
+    fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
+        let (used, input) = self.narrow(&inputs[0], wanted)?;
         let shape = input.with_fields([Field::new(&self.name, DataType::Int64, false)]);
         let order = self.order_by.iter().map(|(value, options)| Ok((value.bind(&input.schema)?, *options)));
         let ranking = Ranking {
+            used,
+            partitions: 0.into(),
             partition: Keying::bind(&self.partition_by, &input.schema)?,
             order: order.collect::<Result<_>>()?,
             limit: self.limit,

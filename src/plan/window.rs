@@ -262,7 +262,7 @@ impl WindowStep {
                 .and_then(|timing| timing.columns.first().cloned()),
             counts_firings: self.can_refire(),
             always_sorts: wanted.order,
-            feeds_time: !wanted.is_result || self.fill_empty,
+            feeds_time: !wanted.only_shown || self.fill_empty,
             columns: Default::default(),
         })
     }

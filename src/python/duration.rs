@@ -19,7 +19,9 @@ impl FromPyObject<'_, '_> for Span {
             && let Ok(delta) = value.extract::<TimeDelta>()
         {
             // A pandas `Timedelta` keeps what is finer than a microsecond in an attribute of its own.
-            let finer = value.getattr_opt(intern!(value.py(), "nanoseconds"))?.map_or(Ok(0), |nanos| nanos.extract::<i128>())?;
+            let finer = value
+                .getattr_opt(intern!(value.py(), "nanoseconds"))?
+                .map_or(Ok(0), |nanos| nanos.extract::<i128>())?;
             let nanos = i128::from(delta.num_seconds()) * 1_000_000_000 + i128::from(delta.subsec_nanos());
             return Ok(Self::from_nanos(nanos + finer));
         }

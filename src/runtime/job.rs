@@ -101,7 +101,7 @@ pub struct Job {
 
 impl Job {
     pub fn new(plan: &Plan) -> Result<Self> {
-        Self::wanting(plan, Needs { is_result: true, ..Needs::everything() })
+        Self::wanting(plan, Needs { is_result: true, only_shown: true, ..Needs::everything() })
     }
 
     /// A job of whose results only `wanted` is used.

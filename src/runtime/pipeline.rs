@@ -41,6 +41,7 @@ impl Pipeline {
                 input.wanted.order |= part.wanted.order || step.is_order_sensitive();
                 input.wanted.time |= step.needs_time(&part.wanted);
                 input.readers += 1;
+                input.wanted.only_shown = input.readers == 1 && part.wanted.only_shown && step.only_shows();
                 input.wanted.takes_masks =
                     input.readers == 1 && input.plan.shape().is_some_and(|shape| step.takes_masks(shape));
                 let shape = input.plan.shape().filter(|_| input.plan.is_always_shaped());

@@ -5,6 +5,7 @@
 //! watermark next moves.
 
 mod frames;
+mod stage;
 mod tally;
 
 use std::sync::Arc;
@@ -14,10 +15,12 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
 use self::frames::{Frames, Log};
+use self::stage::Ready;
 use self::tally::Tally;
+use super::Turn;
 use super::chains::Keying;
-use super::held::{Held, Run, attach, detach, drop_late, marks_before, set_aside};
-use super::{Operator, Turn};
+use super::held::marks_before;
+use super::late::set_aside;
 use crate::aggregate::{Accumulators, Aggregate};
 use crate::bail;
 use crate::error::Result;
@@ -55,20 +58,19 @@ enum Running {
     Distinct(Tally),
 }
 
-pub struct Over {
+/// The frames and their aggregates. It sees only the columns that are used.
+pub struct Framing {
     partition: Keying,
     measures: Vec<Running>,
-    /// The input's columns, then one for each measure.
+    /// Those columns, then one for each measure.
     schema: SchemaRef,
     nanos_per_tick: i64,
-    /// With two more columns: each row's time, and when its key's present life began.
-    held: Held,
     table: KeyTable,
     frames: Frames,
     arrivals: u64,
 }
 
-impl Over {
+impl Framing {
     pub fn new(frame: Frame<i64>, partition: Keying, measures: Vec<Measure>, schema: SchemaRef, tick: i64) -> Self {
         let start = |measure| match measure {
             Measure::Merged(aggregate) => {
@@ -83,43 +85,27 @@ impl Over {
             measures: measures.into_iter().map(start).collect(),
             schema,
             nanos_per_tick: tick,
-            held: Held::default(),
             frames: Frames::new(frame),
             arrivals: 0,
         }
     }
 
-    fn hold(&mut self, chunk: Chunk, turn: &mut Turn) -> Result<()> {
-        let bounded = self.frames.frame.is_bounded();
-        let mut chunk = drop_late(chunk, self.nanos_per_tick, turn, |_, _| !bounded)?;
-        let mut births = vec![0; chunk.len()];
-        if let Frame::Range(Some(length)) = self.frames.frame {
-            let keys = self.partition.ids(&chunk.batch, &mut self.table)?;
-            self.frames.grow(self.table.capacity());
-            let mut late = Vec::new();
-            births.clear();
-            for (row, key) in keys.into_iter().enumerate() {
-                match self.frames.arrive(key, chunk.times[row], chunk.marks.at(row), length) {
-                    Some(birth) => births.push(birth),
-                    None => late.push(row as u32),
-                }
+    /// For a `RANGE` frame of some `length`: the rows of `chunk` that are not late, and when each one's key began its
+    /// present life. `used` has the columns of the same rows that are used.
+    fn arrive(&mut self, chunk: Chunk, used: &RecordBatch, length: i64, turn: &mut Turn) -> Result<(Chunk, Vec<i64>)> {
+        let (keys, mut births, mut late) = (self.partition.ids(used, &mut self.table)?, Vec::new(), Vec::new());
+        self.frames.grow(self.table.capacity());
+        for (row, key) in keys.into_iter().enumerate() {
+            match self.frames.arrive(key, chunk.times[row], chunk.marks.at(row), length) {
+                Some(birth) => births.push(birth),
+                None => late.push(row as u32),
             }
-            chunk = set_aside(chunk, &late, self.nanos_per_tick, turn)?;
         }
-        let due = |(row, &time): (usize, &i64)| time.max(chunk.marks.at(row).saturating_add(1));
-        let dues = chunk.times.iter().enumerate().map(due).collect();
-        self.held.push(Run::sorted(attach(&attach(&chunk.batch, chunk.times.clone())?, births.into())?, dues)?);
-        Ok(())
+        Ok((set_aside(chunk, &late, self.nanos_per_tick, turn)?, births))
     }
 
-    fn emit(&mut self, mut run: Run, turn: &mut Turn, output: &mut Vec<Chunk>) -> Result<()> {
-        let times = detach(&mut run.batch.project(&[run.batch.num_columns() - 2])?)?;
-        if !times.is_sorted() {
-            let mut order: Vec<_> = (0..run.len() as u32).collect();
-            order.sort_by_key(|&row| (run.dues[row as usize], times[row as usize]));
-            run = run.take(&order)?;
-        }
-        let (births, times) = (detach(&mut run.batch)?, detach(&mut run.batch)?);
+    fn emit(&mut self, ready: Ready, turn: &mut Turn, output: &mut Vec<Chunk>) -> Result<()> {
+        let Ready { run, times, births, whole } = ready;
         let keys = self.partition.ids(&run.batch, &mut self.table)?;
         self.frames.grow(self.table.capacity());
         let mut start = 0;
@@ -128,7 +114,8 @@ impl Over {
             let count = run.dues[start..].partition_point(|&due| due <= last);
             let (dues, times) = (run.dues.slice(start, count), times.slice(start, count));
             let block = Chunk::new(run.batch.slice(start, count), times, marks_before(&dues));
-            output.push(self.measure(block, &dues, &keys[start..], &births[start..], turn)?);
+            let whole = whole.as_ref().map(|whole| whole.slice(start, count));
+            output.push(self.measure(block, whole, &dues, &keys[start..], &births[start..], turn)?);
             start += count;
         }
         Ok(())
@@ -137,6 +124,7 @@ impl Over {
     fn measure(
         &mut self,
         mut block: Chunk,
+        whole: Option<RecordBatch>,
         dues: &[i64],
         keys: &[KeyId],
         births: &[i64],
@@ -157,7 +145,11 @@ impl Over {
                 answered = kept.len();
             }
         }
-        block = set_aside(block, &late, self.nanos_per_tick, turn)?;
+        if !late.is_empty() {
+            let shown = Chunk { batch: whole.unwrap_or_else(|| block.batch.clone()), ..block.clone() };
+            turn.report_late(&shown, &late, self.nanos_per_tick)?;
+            block = block.take(&kept)?;
+        }
         let mut columns = block.batch.columns().to_vec();
         columns.extend(self.replay(&block.batch, &log)?);
         Ok(Chunk { batch: batch_of(self.schema.clone(), columns, block.len())?, ..block })
@@ -194,29 +186,9 @@ impl Over {
         let inputs: Vec<_> = (0..self.schema.fields().len() - self.measures.len()).collect();
         self.replay(&RecordBatch::new_empty(self.schema.project(&inputs)?.into()), &log).map(drop)
     }
-}
-
-impl Operator for Over {
-    fn push(&mut self, _input: usize, chunk: Chunk, turn: &mut Turn) -> Result<Vec<Chunk>> {
-        let (mark, idle, mut output) = (chunk.marks.end(), chunk.idle, Vec::new());
-        if !chunk.is_empty() {
-            self.hold(chunk, turn)?;
-        }
-        while let Some(cut) = self.held.next_cut(mark)
-            && let Some(run) = self.held.release(cut)?
-        {
-            self.emit(run, turn, &mut output)?;
-        }
-        if matches!(self.frames.frame, Frame::Range(Some(_))) && self.table.wants_sweep() {
-            self.sweep(mark)?;
-        }
-        output.push(Chunk { idle, ..Chunk::watermark(mark) });
-        Ok(output)
-    }
 
     fn save(&self) -> Result<State> {
         let (mut state, keys) = (State::default(), self.frames.keys().collect::<Vec<_>>());
-        self.held.save("rows", &mut state)?;
         self.frames.save(&keys, &mut state)?;
         state.append("keys", self.partition.export(&self.table, &keys)?);
         state.set("arrivals", &self.arrivals)?;
@@ -237,7 +209,7 @@ impl Operator for Over {
         let keys = self.partition.import(&mut self.table, state.table("keys"))?;
         self.frames.grow(self.table.capacity());
         self.frames.load(&keys, state)?;
-        (self.held, self.arrivals) = (Held::load("rows", state)?, state.get("arrivals")?);
+        self.arrivals = state.get("arrivals")?;
         let (slots, entries): (Vec<_>, Vec<_>) = (self.frames.used_slots(&keys), self.frames.entries(&keys).collect());
         for (index, measure) in self.measures.iter_mut().enumerate() {
             match (measure, state.table(&format!("measure{index}"))) {

@@ -30,5 +30,6 @@ mod wakeups;
 
 pub use evicting::{CountEvictor, Rule, TimeEvictor, evicting};
 pub use fill::Fill;
+pub use slicing::Slicing;
 pub use spec::{Assignment, Ending, Gaps, Spec};
 pub use stage::WindowStage;
