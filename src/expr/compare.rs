@@ -40,7 +40,6 @@ impl Comparison {
             Self::AtMost if floats => compare_floats(left, right, |a, b| a <= b),
             Self::Greater if floats => compare_floats(left, right, |a, b| a > b),
             Self::AtLeast if floats => compare_floats(left, right, |a, b| a >= b),
-            Self::Equal if let Some(equal) = equal_text(left, right) => equal,
             Self::Equal => cmp::eq(left, right)?,
             Self::Unequal => cmp::neq(left, right)?,
             Self::Less => cmp::lt(left, right)?,
@@ -54,23 +53,6 @@ impl Comparison {
             Self::Same => cmp::not_distinct(left, right)?,
         })
     }
-}
-
-/// Whether each of a column's texts is one constant. Arrow would call `memcmp` for each that has its length.
-fn equal_text(column: &Value, constant: &Value) -> Option<BooleanArray> {
-    let (texts, wanted) = (column.array.as_string_opt::<i32>()?, constant.array.as_string_opt::<i32>()?);
-    let wanted = (constant.scalar && wanted.is_valid(0)).then(|| wanted.value(0).as_bytes())?;
-    let (offsets, data) = (texts.value_offsets(), texts.value_data());
-    let tail = wanted.len().min(8);
-    let word = |bytes: &[u8]| Some(u64::from_le_bytes(*bytes.last_chunk()?) >> (8 * (8 - tail.max(1))));
-    let last = word(&[&[0; 8], wanted].concat())?;
-    let is_equal = |row: usize| {
-        let (start, end) = (offsets[row] as usize, offsets[row + 1] as usize);
-        // Most texts differ in length or in their last bytes, which is seen with one branch.
-        let may_be = (end - start == wanted.len()) & word(&data[..end]).is_none_or(|own| (own == last) | (tail == 0));
-        may_be && data[start..end] == *wanted
-    };
-    Some(BooleanArray::new(BooleanBuffer::collect_bool(texts.len(), is_equal), texts.nulls().cloned()))
 }
 
 fn compare_floats(left: &Value, right: &Value, test: impl Fn(f64, f64) -> bool) -> BooleanArray {

@@ -90,24 +90,28 @@ impl KeyList {
     /// Puts the keys at some `positions` of a block at their `ids`. `long` has the block's rows if any key is long.
     pub(super) fn set_each(&mut self, positions: &[u16], ids: &[KeyId], codes: &[u64], long: Option<(&Keys, &Rows)>) {
         let each = positions.iter().map(|&at| usize::from(at));
-        match long {
-            None if positions.first().is_some_and(|&at| ids[usize::from(at)] as usize == self.len()) => {
-                self.codes.extend(each.map(|at| codes[at]))
-            }
-            None => each.for_each(|at| self.set(ids[at] as usize, codes[at], Some(&[]))),
-            Some((keys, rows)) => {
-                let (mut length, room) = (0, self.codes.capacity());
-                each.clone().map(|at| keys.bytes(rows.get(at))).for_each(|bytes| {
-                    prefetch_bytes(bytes);
-                    length = bytes.len();
-                });
-                if self.arena.is_empty() {
-                    self.spans.reserve(room);
-                    self.arena.reserve(room * length.min(64));
-                }
-                each.for_each(|at| self.set(ids[at] as usize, codes[at], Some(keys.bytes(rows.get(at)))));
-            }
+        let appends = positions.first().is_some_and(|&at| ids[usize::from(at)] as usize == self.len());
+        let Some((keys, rows)) = long else {
+            return match appends {
+                true => self.codes.extend(each.map(|at| codes[at])),
+                false => each.for_each(|at| self.set(ids[at] as usize, codes[at], Some(&[]))),
+            };
+        };
+        let own = |at: usize| if self.is_long(codes[at]) { keys.bytes(rows.get(at)) } else { &[] };
+        let bytes = Vec::from_iter(each.clone().map(own).inspect(|bytes| prefetch_bytes(bytes)));
+        if !appends {
+            return each.zip(bytes).for_each(|(at, bytes)| self.set(ids[at] as usize, codes[at], Some(bytes)));
+        } else if self.arena.is_empty() {
+            self.spans.reserve(self.codes.capacity());
+            self.arena.reserve(self.codes.capacity() * bytes[0].len().min(64));
         }
+        self.spans.resize(self.len(), (0, 0));
+        self.codes.extend(each.map(|at| codes[at]));
+        let arena = &mut self.arena;
+        self.spans.extend(bytes.iter().map(|bytes| {
+            arena.extend_from_slice(bytes);
+            (arena.len() - bytes.len(), arena.len())
+        }));
     }
 
     /// The keys `ids`, as a list of their own.
