@@ -57,6 +57,14 @@ def test_composite_keys_that_repeat_are_counted_as_a_counter_does(values):
     assert {(row["k0"], row["k1"], row["k2"]): row["count"] for row in result} == expected
 
 
+def test_a_nested_key_may_hold_a_dictionary():
+    words = pa.array(["b", "a", "b", None]).dictionary_encode()
+    for keys in (pa.StructArray.from_arrays([words], ["word"]), pa.ListArray.from_arrays(range(5), words)):
+        result = counts(keys)
+        assert result["k0"].to_pylist() == [keys[at].as_py() for at in (1, 0, 3)]
+        assert result["count"].to_pylist() == [1, 2, 1]
+
+
 def test_string_views_are_keys():
     result = counts(pa.array([*TEXT, None, *TEXT], pa.string_view()))
     assert result["k0"].to_pylist() == [*sorted(TEXT), None]

@@ -38,6 +38,9 @@ def rollup(windows):
 
 
 QUERIES = {
+    "filtered formula": f"""SELECT window_start, price % qty AS rest, SUM(price % (qty * qty)) AS total
+        FROM (SELECT *, 60 % qty AS part FROM {TUMBLE} WHERE qty > 0) WHERE uid % qty < 3 AND part = 0
+        GROUP BY {BOUNDS}, price % qty""",
     "bounds": f"SELECT price, window_start FROM {TUMBLE}",
     "top of few": top("city", 3),
     "top of many": top("uid", 2),
@@ -100,3 +103,23 @@ def test_late_rows_are_whole_and_the_same_in_small_batches_and_across_snapshots(
     assert len(late) + len(driver.late) == len(whole.late)
     assert all(len(row["unused"]) == 1 for row in whole.late)
     assert bool(whole.late) == (query not in (QUERIES["bounds"], QUERIES["sliding rollup"]))
+
+
+@pytest.mark.parametrize("query", QUERIES.values(), ids=QUERIES)
+def test_a_later_step_may_drop_columns_of_a_query_whose_types_come_late(query):
+    def job(rows):
+        return et.sql(query, t=et.stream(rows).with_event_time("ts", delay="1s"))
+
+    known = job(orders()[:3_000])
+    last = list(known.schema)[-1]
+    assert job(iter(orders()[:3_000].to_batches())).select(last).collect() == known.select(last).collect()
+
+
+def test_held_rows_share_one_copy_of_their_dictionary():
+    names = pa.array([f"customer number {n}" for n in range(30_000)], pa.string_view())
+    table = orders().set_column(3, "city", pa.DictionaryArray.from_arrays(orders()["uid"].combine_chunks(), names))
+    batches = pa.Table.from_batches(table.to_batches(2_500))
+    query = top("qty", 2).replace("SELECT qty,", "SELECT city, uid,")
+    result = et.sql(query, t=et.stream(batches).with_event_time("ts", delay="1s")).collect().to_arrow()
+    assert result["city"].to_pylist() == [f"customer number {n}" for n in result["uid"].to_pylist()]
+    assert max(len(chunk.dictionary) for chunk in result["city"].chunks) <= len(names)

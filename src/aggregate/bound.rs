@@ -105,10 +105,11 @@ impl Aggregate {
     }
 
     /// The arguments for the rows of `batch`, the first of which has the number `first_arrival`.
-    pub fn input(&self, batch: &RecordBatch, first_arrival: u64) -> Result<Input> {
-        let mut values = self.arguments.iter().map(|argument| argument.eval(batch)).collect::<Result<Vec<_>>>()?;
+    pub fn input(&self, batch: &RecordBatch, used: Option<&BooleanBuffer>, first_arrival: u64) -> Result<Input> {
+        let mut values =
+            self.arguments.iter().map(|argument| argument.eval_where(batch, used)).collect::<Result<Vec<_>>>()?;
         if let Some(filter) = &self.filter {
-            let passed = cast(&filter.eval(batch)?, &DataType::Boolean)?;
+            let passed = cast(&filter.eval_where(batch, used)?, &DataType::Boolean)?;
             let passed = passed.as_boolean();
             let passed =
                 passed.nulls().map_or_else(|| passed.values().clone(), |known| known.inner() & passed.values());

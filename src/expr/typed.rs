@@ -47,7 +47,12 @@ impl Typed {
 
     /// A value for each row of `batch`.
     pub fn eval(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let value = self.value(batch, None).map_err(|error| match error {
+        self.eval_where(batch, None)
+    }
+
+    /// The same, but rows outside `used` may get any value, and never fail.
+    pub fn eval_where(&self, batch: &RecordBatch, used: Option<&BooleanBuffer>) -> Result<ArrayRef> {
+        let value = self.value(batch, used).map_err(|error| match error {
             Error::Data(cause) => Error::Data(format!("cannot compute {}: {cause}", self.field.name())),
             other => other,
         });
@@ -117,7 +122,6 @@ impl Typed {
         }
     }
 
-    /// Rows outside `used` may get any value, and never fail.
     fn value(&self, batch: &RecordBatch, used: Option<&BooleanBuffer>) -> Result<Value> {
         let (kernel, arguments, guard) = match &self.node {
             Node::Column(index) => return Ok(Value { array: batch.column(*index).clone(), scalar: false }),

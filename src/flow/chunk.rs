@@ -25,7 +25,7 @@ pub struct Chunk {
     pub origin: Option<Origin>,
     /// Whether the stream has been silent for so long that it should hold no other back.
     pub idle: bool,
-    /// If set, the other rows have been filtered out. Only a step that [asks](super::Needs::takes_masks) meets this.
+    /// If set, the other rows have been filtered out. Only a step that [asks](super::Masks) meets this.
     pub mask: Option<BooleanBuffer>,
 }
 
@@ -68,9 +68,14 @@ impl Chunk {
         self.mask.as_ref().map_or_else(|| (0..self.len() as u32).collect(), set_rows)
     }
 
+    /// Only those rows, with no mask.
+    pub fn unmasked(self) -> Result<Self> {
+        if self.mask.is_some() { self.take(&self.unmasked_rows()) } else { Ok(self) }
+    }
+
     /// The same rows, holding on to no other rows' values, so that they are cheap to send.
     pub fn detached(self) -> Result<Self> {
-        let chunk = if self.mask.is_some() { self.take(&self.unmasked_rows())? } else { self };
+        let chunk = self.unmasked()?;
         let columns = chunk.batch.columns().iter().map(|column| -> Result<ArrayRef> {
             Ok(match column.data_type() {
                 DataType::Dictionary(..) => garbage_collect_any_dictionary(column.as_any_dictionary())?,

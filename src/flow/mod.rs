@@ -15,7 +15,7 @@ pub use bad_row::{BadRow, Origin};
 pub use chunk::{Chunk, batch_of};
 pub use columns::{Trait, find_column, seek_column};
 pub use marks::Marks;
-pub use needs::{Needs, Usage};
+pub use needs::{Masks, Needs, Usage};
 pub use partitions::Partitions;
 pub use rows::{Rows, set_rows};
 pub use shape::{Bounds, Progress, Shape, Timing};

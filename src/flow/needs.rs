@@ -34,8 +34,25 @@ pub struct Needs {
     /// Whether the rows only pass through selections and filters on their way to the result. No step then looks at
     /// their times, and none reports or saves a column that is not needed.
     pub only_shown: bool,
-    /// Whether the next step is a window that can skip rows itself, which saves a filter from copying those it keeps.
-    pub takes_masks: bool,
+    pub masks: Masks,
+}
+
+/// Whether the next step can skip rows itself, which saves a filter from copying every column of those that it keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Masks {
+    #[default]
+    Refused,
+    /// It can, but works on the skipped rows too.
+    Costly,
+    /// It is a window that only reads columns.
+    Cheap,
+}
+
+impl Masks {
+    /// For the step before one that leaves a mask as it is.
+    pub fn passed_on(self) -> Self {
+        if self == Self::Refused { self } else { Self::Costly }
+    }
 }
 
 impl Needs {
@@ -45,7 +62,7 @@ impl Needs {
 
     /// Whether the next step is a window to which the order of rows means nothing, unless they are behind the watermark.
     pub fn takes_any_order(&self) -> bool {
-        self.takes_masks && !self.order
+        self.masks == Masks::Cheap && !self.order
     }
 
     pub fn add(&mut self, name: &str, usage: Usage) {

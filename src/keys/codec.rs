@@ -134,7 +134,13 @@ impl KeyCodec {
             Kind::Unkeyed => return Ok(Vec::new()),
             Kind::Composite(converter) => {
                 let (rows, parser) = (list.to_large_binary()?, converter.parser());
-                return Ok(converter.convert_rows(rows.iter().flatten().map(|row| parser.parse(row)))?);
+                let columns = converter.convert_rows(rows.iter().flatten().map(|row| parser.parse(row)))?;
+                // A dictionary within a struct or list comes back unpacked.
+                let restored = |(column, kind): (ArrayRef, &DataType)| match column.data_type() == kind {
+                    true => Ok(column),
+                    false => Ok(cast(&column, kind)?),
+                };
+                return columns.into_iter().zip(&self.types).map(restored).collect();
             }
             Kind::Bytes
                 if matches!(self.types[0], DataType::Utf8 | DataType::Binary)

@@ -91,6 +91,13 @@ impl Queue {
         }
     }
 
+    /// Only some `rows` of `batch`, which ascend.
+    pub fn among(batch: RecordBatch, dues: &[i64], rows: &[u32]) -> Self {
+        let order = order_by(&Vec::from_iter(rows.iter().map(|&row| dues[row as usize])));
+        let sorted = order.map_or_else(|| rows.to_vec(), |order| order.iter().map(|&at| rows[at as usize]).collect());
+        Self::picked(batch, dues, sorted)
+    }
+
     /// The `rows` of `batch`, which are in order.
     pub fn picked(batch: RecordBatch, dues: &[i64], rows: Vec<u32>) -> Self {
         let own = rows.iter().map(|&row| dues[row as usize]).collect::<Vec<_>>().into();
@@ -133,8 +140,13 @@ impl Due {
         }
         let batches = self.0.iter().map(|queue| queue.batch.project(columns)).collect::<Result<Vec<_>, _>>()?;
         let (schema, dues) = (batches[0].schema(), Vec::from_iter(self.0.iter().map(|queue| &queue.dues[..])).concat());
-        if self.0.iter().all(|queue| queue.rows.is_none()) && dues.is_sorted() {
-            return Ok(Run { batch: concat_batches(&schema, &batches)?, dues: dues.into() });
+        // Interleaving would copy a dictionary once for each batch that shares it.
+        let has_dictionary =
+            schema.flattened_fields().iter().any(|it| matches!(it.data_type(), DataType::Dictionary(..)));
+        if has_dictionary || self.0.iter().all(|queue| queue.rows.is_none()) && dues.is_sorted() {
+            let parts = self.0.iter().zip(batches).map(|(queue, batch)| queue.rows_of(batch));
+            let run = Run { batch: concat_batches(&schema, &parts.collect::<Result<Vec<_>>>()?)?, dues: dues.into() };
+            return order_by(&run.dues).map_or_else(|| Ok(run.clone()), |order| run.take(&order));
         }
         let mut picks = Vec::with_capacity(dues.len());
         for (queue, part) in self.0.iter().zip(0_u32..) {

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::chains::{Chains, Keying, stretches};
 use super::held::{Due, Held, Queue, Run};
 use super::sorting::order_by;
-use super::{Stage, Turn, Turnstile, drop_late};
+use super::{Stage, Turn, Turnstile, drop_late, is_ahead};
 use crate::error::Result;
 use crate::expr::Typed;
-use crate::flow::{Chunk, Marks, State, batch_of};
+use crate::flow::{Chunk, Marks, State, batch_of, set_rows};
 use crate::keys::{KeyTable, NONE};
 use crate::time::{DAWN, END};
 
@@ -220,8 +220,12 @@ impl Join {
             let paced = turn.paced;
             let closed = |time, mark| paced || side.scaled(time) <= progress.given(index, side.scaled(mark));
             for chunk in chunks.into_iter().filter(|chunk| !chunk.is_empty()) {
-                let mut chunk = drop_late(chunk, side.nanos_per_tick, turn, closed)?;
                 // While this input was idle, the other may have closed windows that its own watermark has not.
+                let overtaken = progress.mark > side.scaled(chunk.marks.start());
+                let mut chunk = match is_ahead(&chunk) && !overtaken {
+                    true => chunk,
+                    false => drop_late(chunk.unmasked()?, side.nanos_per_tick, turn, closed)?,
+                };
                 if progress.mark > side.scaled(chunk.marks.start()) {
                     let mark = (progress.mark.saturating_add(1).div_euclid(side.scale)).saturating_sub(1);
                     chunk.marks = Marks::level(mark, mark);
@@ -229,7 +233,10 @@ impl Join {
                 }
                 let dues =
                     if side.scale == 1 { chunk.times } else { chunk.times.iter().map(|&t| side.scaled(t)).collect() };
-                held[index].push(Queue::new(chunk.batch, dues))?;
+                held[index].push(match &chunk.mask {
+                    Some(mask) => Queue::among(chunk.batch, &dues, &set_rows(mask)),
+                    None => Queue::new(chunk.batch, dues),
+                })?;
             }
         }
         progress.mark = progress.given(0, progress.marks[0]);

@@ -5,9 +5,9 @@ use arrow_schema::{Field, SchemaRef};
 
 use super::{Bound, Step};
 use crate::error::Result;
-use crate::flow::{Bounds, Chunk, Marks, Needs, Rows, Shape, batch_of};
+use crate::flow::{Bounds, Chunk, Marks, Masks, Needs, Rows, Shape, batch_of};
 use crate::operator::window::Slicing;
-use crate::operator::{Stage, Turn, drop_late};
+use crate::operator::{Stage, Turn, drop_late, is_ahead};
 use crate::time::{TimeBase, extremes};
 use crate::window::{Alignment, Grid, Window};
 
@@ -53,19 +53,16 @@ impl Step for Assign {
         shape.bounds = (shown == [true; 2]).then(|| self.bounds.clone());
         shape.timing.iter_mut().for_each(|timing| timing.columns.clear());
         let grid = self.alignment.bind(&base)?;
-        let copier = Copier {
-            grid,
-            base,
-            shown,
-            closed: self.closed,
-            is_timed: !wanted.only_shown,
-            schema: shape.schema.clone(),
-        };
+        let copier = Copier { grid, base, shown, closed: self.closed, schema: shape.schema.clone() };
         Ok(Bound::new(Box::new(copier), shape))
     }
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         wanted.clone()
+    }
+
+    fn masks(&self, _input: &Shape, wanted: &Needs) -> Masks {
+        wanted.masks.passed_on()
     }
 
     fn is_row_wise(&self) -> bool {
@@ -79,8 +76,6 @@ struct Copier {
     /// Whether the start and the end are wanted.
     shown: [bool; 2],
     closed: Closed,
-    /// Whether a later step may use the copies' times.
-    is_timed: bool,
     schema: SchemaRef,
 }
 
@@ -134,7 +129,7 @@ impl Copier {
         columns.extend(self.shown[0].then(|| self.base.array(ticks(|window| window.start))));
         columns.extend(self.shown[1].then(|| self.base.array(ticks(|window| window.end))));
         let batch = batch_of(self.schema.clone(), columns, chunk.len())?;
-        let times = if self.is_timed { ticks(Window::last_tick) } else { Vec::new().into() };
+        let times = ticks(Window::last_tick);
         // The step that waits for these windows need not look at each row's watermark again.
         let marks = if all_open { Marks::level(chunk.marks.start(), chunk.marks.end()) } else { chunk.marks };
         Ok(Chunk { batch, times, marks, ..chunk })
@@ -146,13 +141,13 @@ impl Stage for Copier {
         let drops = self.closed == Closed::Dropped || (self.closed == Closed::DroppedIfPaced && turn.paced);
         let mut output = Vec::new();
         for mut chunk in inputs.into_iter().flatten() {
-            if drops {
-                chunk = on_time(chunk, &self.grid, &self.base, turn)?;
+            if drops && !is_ahead(&chunk) {
+                chunk = on_time(chunk.unmasked()?, &self.grid, &self.base, turn)?;
             }
             match self.one_each(&chunk) {
                 _ if chunk.is_empty() => output.push(chunk),
                 Some((windows, numbers)) => output.push(self.build(chunk, &windows, Some(&numbers), drops)?),
-                None => self.copy(&chunk, drops, &mut output)?,
+                None => self.copy(&chunk.unmasked()?, drops, &mut output)?,
             }
         }
         Ok(output)

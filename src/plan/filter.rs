@@ -1,9 +1,11 @@
 //! Keeping the rows that meet a condition.
 
+use arrow_array::cast::AsArray;
+
 use super::{Bound, Step};
 use crate::error::Result;
-use crate::expr::Expr;
-use crate::flow::{Chunk, Needs, Shape, Usage, set_rows};
+use crate::expr::{Expr, trues};
+use crate::flow::{Chunk, Masks, Needs, Shape, Usage, set_rows};
 use crate::operator::stateless;
 
 /// Rows for which `predicate` is false or null are dropped. They have still moved the watermark.
@@ -17,13 +19,19 @@ impl Step for Filter {
     }
 
     fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
-        let masks = wanted.takes_masks;
+        // The least share of rows that are masked rather than copied is one in so many.
+        let sparsest = match wanted.masks {
+            Masks::Refused => 0,
+            Masks::Costly => 4,
+            Masks::Cheap => 16,
+        };
         let predicate = self.predicate.bind(&inputs[0].schema)?.condition()?;
         let stage = stateless(move |chunk, _| {
-            let kept = predicate.test(&chunk.batch)?;
+            let kept = trues(predicate.eval_where(&chunk.batch, chunk.mask.as_ref())?.as_boolean());
+            let kept = chunk.mask.as_ref().map_or_else(|| kept.clone(), |mask| mask & &kept);
             match kept.count_set_bits() {
                 count if count == chunk.len() => Ok(chunk),
-                count if masks && count >= chunk.len() / 16 => Ok(Chunk { mask: Some(kept), ..chunk }),
+                count if count * sparsest >= chunk.len() => Ok(Chunk { mask: Some(kept), ..chunk }),
                 _ => chunk.take(&set_rows(&kept)),
             }
         });

@@ -6,7 +6,7 @@ use super::{Bound, Step, listed};
 use crate::bail;
 use crate::error::Result;
 use crate::expr::{Expr, Typed};
-use crate::flow::{Needs, Progress, Shape, Timing, Usage};
+use crate::flow::{Masks, Needs, Progress, Shape, Timing, Usage};
 use crate::operator::{Drawn, JoinKind, JoinSide, Keying, Pairing};
 use crate::time::TimeBase;
 
@@ -108,6 +108,10 @@ impl Step for Join {
             output,
         };
         Ok(Bound::new(pairing.stage(), shape))
+    }
+
+    fn masks(&self, _input: &Shape, _wanted: &Needs) -> Masks {
+        Masks::Costly
     }
 
     fn needs(&self, input: usize, wanted: &Needs) -> Needs {

@@ -96,7 +96,10 @@ impl Step for Select {
         };
         let schema = shape.schema.clone();
         let stage = stateless(move |chunk, _| {
-            let columns = values.iter().map(|(value, _)| value.eval(&chunk.batch)).collect::<Result<_>>()?;
+            let columns = values
+                .iter()
+                .map(|(value, _)| value.eval_where(&chunk.batch, chunk.mask.as_ref()))
+                .collect::<Result<_>>()?;
             Ok(Chunk { batch: batch_of(schema.clone(), columns, chunk.len())?, ..chunk })
         });
         Ok(Bound::new(stage, shape))

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use crate::error::Result;
-use crate::flow::{Needs, Shape};
+use crate::flow::{Masks, Needs, Shape};
 use crate::operator::Stage;
 
 /// One step of a job, as the user described it: columns go by name, and types are not yet known.
@@ -58,8 +58,8 @@ pub trait Step: Any + Send + Sync {
     }
 
     /// Whether it skips the rows that a [mask](crate::flow::Chunk::mask) leaves out of `input`.
-    fn takes_masks(&self, _input: &Shape) -> bool {
-        false
+    fn masks(&self, _input: &Shape, wanted: &Needs) -> Masks {
+        if self.only_shows() { wanted.masks.passed_on() } else { Masks::Refused }
     }
 
     /// Whether its results depend on the order of rows that fire together in a window before it.

@@ -6,7 +6,7 @@ use arrow_schema::{DataType, Field};
 
 use super::{Bound, Step};
 use crate::error::Result;
-use crate::flow::{Chunk, Needs, Shape, Usage, batch_of, find_column};
+use crate::flow::{Chunk, Masks, Needs, Shape, Usage, batch_of, find_column};
 use crate::operator::stateless;
 
 /// Adds the event time as a last column.
@@ -36,6 +36,10 @@ impl Step for ShowTime {
 
     fn needs(&self, _input: usize, wanted: &Needs) -> Needs {
         wanted.clone()
+    }
+
+    fn masks(&self, _input: &Shape, wanted: &Needs) -> Masks {
+        wanted.masks.passed_on()
     }
 
     fn is_row_wise(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::aggregate::Call;
 use crate::bail;
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::flow::{Bounds, Needs, Progress, Shape, Timing, Usage};
+use crate::flow::{Bounds, Masks, Needs, Progress, Shape, Timing, Usage};
 use crate::keys::KeyCodec;
 use crate::operator::in_order;
 use crate::operator::window::contents::{Evictor, Setting, UserFunction};
@@ -371,11 +371,14 @@ impl Step for WindowStep {
             || self.evictor.as_ref().is_some_and(|evictor| evictor.calls_user())
     }
 
-    fn takes_masks(&self, input: &Shape) -> bool {
-        // An expression must not fail on a row that the filter was there to keep from it.
+    fn masks(&self, input: &Shape, _wanted: &Needs) -> Masks {
         let arguments = self.calls().iter().flat_map(|call| call.arguments.iter().chain(&call.filter));
         let plain = self.keys.iter().map(|(_, key)| key).chain(arguments).all(|expr| expr.as_column().is_some());
-        plain && input.timing.is_some() && !self.calls_user()
+        match plain {
+            _ if input.timing.is_none() || self.calls_user() => Masks::Refused,
+            true => Masks::Cheap,
+            false => Masks::Costly,
+        }
     }
 
     fn is_order_sensitive(&self) -> bool {

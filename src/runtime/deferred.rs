@@ -33,7 +33,8 @@ impl<F: Fn(Vec<Plan>) -> Result<Plan> + Send + Sync + 'static> Step for Deferred
 
     fn bind(&self, inputs: &[Shape], wanted: &Needs) -> Result<Bound> {
         let tables: Vec<_> = inputs.iter().cloned().map(Plan::input).collect();
-        let pipeline = Pipeline::new(&(self.expand)(tables.clone())?, wanted.clone());
+        // It must give every column, since its shape is declared before its parts are bound.
+        let pipeline = Pipeline::new(&(self.expand)(tables.clone())?, Needs { all: true, ..wanted.clone() });
         let table_of = |&leaf: &usize| tables.iter().position(|table| table.is(&pipeline.parts[leaf].plan));
         let (Some(tables), Some(shape)) =
             (pipeline.leaves.iter().map(table_of).collect(), pipeline.root().plan.shape().cloned())

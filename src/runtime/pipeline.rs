@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::part::Part;
 use crate::error::Result;
-use crate::flow::{Chunk, Needs, Partitions, State, Usage};
+use crate::flow::{Chunk, Masks, Needs, Partitions, State, Usage};
 use crate::operator::{Outlook, Turn};
 use crate::plan::{EventTime, Node, Plan, WindowStep};
 
@@ -31,7 +31,7 @@ impl Pipeline {
     /// Lays `plan` out, and works out what each node must give for the root to give `wanted`.
     pub fn new(plan: &Plan, wanted: Needs) -> Self {
         let mut parts: Vec<_> = plan.nodes().into_iter().map(|(plan, inputs)| Part::new(plan, inputs)).collect();
-        parts.last_mut().into_iter().for_each(|root| root.wanted = Needs { takes_masks: false, ..wanted.clone() });
+        parts.last_mut().into_iter().for_each(|root| root.wanted = Needs { masks: Masks::Refused, ..wanted.clone() });
         for index in (0..parts.len()).rev() {
             let (earlier, [part, ..]) = parts.split_at_mut(index) else { continue };
             let Some(step) = part.step() else { continue };
@@ -42,8 +42,8 @@ impl Pipeline {
                 input.wanted.time |= step.needs_time(&part.wanted);
                 input.readers += 1;
                 input.wanted.only_shown = input.readers == 1 && part.wanted.only_shown && step.only_shows();
-                input.wanted.takes_masks =
-                    input.readers == 1 && input.plan.shape().is_some_and(|shape| step.takes_masks(shape));
+                let only_read = input.plan.shape().filter(|_| input.readers == 1);
+                input.wanted.masks = only_read.map_or(Masks::Refused, |shape| step.masks(shape, &part.wanted));
                 let shape = input.plan.shape().filter(|_| input.plan.is_always_shaped());
                 match shape.filter(|_| (step as &dyn Any).is::<WindowStep>()) {
                     Some(shape) if shape.timing.is_none() => {

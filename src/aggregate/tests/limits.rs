@@ -21,7 +21,7 @@ fn filled(call: &Call, batch: &RecordBatch, rows: &[u32]) -> Result<Box<dyn Accu
     let aggregate = call.bind(batch.schema_ref(), &[])?;
     let mut accumulators = aggregate.create();
     accumulators.grow(1);
-    accumulators.add(&aggregate.input(batch, 0)?, Rows::Picked(rows), &vec![0; rows.len()])?;
+    accumulators.add(&aggregate.input(batch, None, 0)?, Rows::Picked(rows), &vec![0; rows.len()])?;
     Ok(accumulators)
 }
 
@@ -175,7 +175,7 @@ fn a_mistaken_call_says_what_to_write() {
 fn plain_numbers_are_read_in_place() -> Result<()> {
     for batch in [batch_of_x(Float64Array::from(vec![1.0])), batch_of_x(Int64Array::from(vec![1]))] {
         for function in [Sum, Mean, Min, Max] {
-            let input = of_x(function).bind(batch.schema_ref(), &[])?.input(&batch, 0)?;
+            let input = of_x(function).bind(batch.schema_ref(), &[])?.input(&batch, None, 0)?;
             assert!(input.arguments[0].to_data().ptr_eq(&batch.column(0).to_data()));
         }
     }

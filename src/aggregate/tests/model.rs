@@ -149,7 +149,7 @@ proptest! {
         let filter = filtered.then(|| Expr::column("passes"));
         let call = Call { distinct: distinct && !function.picks_row(), filter, ..of_x(function) };
         let aggregate = call.bind(batch.schema_ref(), &["passes".into()]).unwrap();
-        let (input, model) = (aggregate.input(&batch, 100).unwrap(), Model { call, values, passes, shown: texts(&x) });
+        let (input, model) = (aggregate.input(&batch, None, 100).unwrap(), Model { call, values, passes, shown: texts(&x) });
         let (mut accumulators, mut held) = (aggregate.create(), vec![Vec::new(); SLOTS as usize]);
         accumulators.grow(held.len());
 

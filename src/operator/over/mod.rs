@@ -169,7 +169,7 @@ impl Framing {
                 }
                 Running::Merged(aggregate, accumulators) => {
                     accumulators.grow(self.frames.slots());
-                    columns.extend(accumulators.replay(&aggregate.input(batch, self.arrivals)?, &log.ops)?);
+                    columns.extend(accumulators.replay(&aggregate.input(batch, None, self.arrivals)?, &log.ops)?);
                 }
                 Running::Distinct(tally) => columns.push(Arc::new(tally.replay(batch, log)?)),
             }

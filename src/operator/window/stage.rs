@@ -70,7 +70,14 @@ impl WindowStage {
     }
 
     pub(super) fn keys(&self, chunk: &Chunk) -> Result<Keys> {
-        self.spec.codec.encode(&self.spec.keys.iter().map(|key| key.eval(&chunk.batch)).collect::<Result<Vec<_>>>()?)
+        self.spec.codec.encode(
+            &self
+                .spec
+                .keys
+                .iter()
+                .map(|key| key.eval_where(&chunk.batch, chunk.mask.as_ref()))
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 
     pub(super) fn read(&self, chunk: Chunk, turn: &Turn) -> Result<Work> {
@@ -78,7 +85,11 @@ impl WindowStage {
         let (mut keys, mut inputs, mut gaps) = (Keys::none(), Vec::new(), Vec::new());
         if !chunk.is_empty() {
             keys = self.keys(&chunk)?;
-            inputs = spec.aggregates.iter().map(|aggregate| aggregate.input(batch, 0)).collect::<Result<_>>()?;
+            inputs = spec
+                .aggregates
+                .iter()
+                .map(|aggregate| aggregate.input(batch, chunk.mask.as_ref(), 0))
+                .collect::<Result<_>>()?;
             if let Assignment::SessionBy(function) = &spec.assignment {
                 gaps = function.gaps(batch, spec.base())?;
             }
