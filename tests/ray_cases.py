@@ -101,6 +101,10 @@ JOBS = {
         "SELECT * FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY window_start, window_end ORDER BY total DESC) place "
         f"FROM ({TOTALS})) WHERE place <= 2"
     ),
+    "sql_filtered_formula": sql(
+        f"SELECT SUM(1000 / (money % 3)) FROM {TUMBLE} WHERE money % 3 > 0 GROUP BY window_start, window_end, money % 7"
+    ),
+    "sql_rollup": sql(f"SELECT uid, SUM(money) FROM {TUMBLE} GROUP BY window_start, window_end, ROLLUP (uid)"),
     "sql_over": sql("SELECT uid, SUM(money) OVER (PARTITION BY uid ORDER BY `time` ROWS 2 PRECEDING) s FROM t"),
 }
 

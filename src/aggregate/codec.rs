@@ -229,3 +229,12 @@ impl RowCodec {
         columns.iter().zip(&self.kinds).map(|(column, kind)| convert(column, kind)).collect()
     }
 }
+
+#[test]
+fn bytes_are_saved_as_a_vec_is() {
+    for bytes in [vec![], vec![200; 3], vec![7; 300]] {
+        let saved = postcard::to_stdvec(&bytes).unwrap();
+        assert_eq!(postcard::to_stdvec(&bytes[..].keep()).unwrap(), saved);
+        assert_eq!(postcard::from_bytes::<Bytes>(&saved).unwrap()[..], bytes);
+    }
+}
