@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::ScalarBuffer;
 
+use super::BLOCK;
 use crate::time::{DAWN, END, extremes};
 
 /// The watermark that each row of a chunk meets on arrival, and the one in force after the last.
@@ -17,6 +18,8 @@ pub struct Marks {
     end: i64,
     /// Times that the watermark follows, and by how much.
     trailing: Option<(ScalarBuffer<i64>, i64)>,
+    /// The [extremes](Self::extremes) of those times, if they have been found already.
+    blocks: Option<Extremes>,
     /// Unset when every row meets `start`, or while `trailing` has not been worked out.
     each: OnceLock<ScalarBuffer<i64>>,
     /// The marks from before rows were left out, which show every value that the watermark has had.
@@ -32,7 +35,7 @@ impl Default for Marks {
 impl Marks {
     /// Every row meets `start`; then the watermark moves to `end`.
     pub fn level(start: i64, end: i64) -> Self {
-        Self { start, end, trailing: None, each: OnceLock::new(), whole: None }
+        Self { start, end, trailing: None, blocks: None, each: OnceLock::new(), whole: None }
     }
 
     /// Row `i` meets `each[i]`; then the watermark moves to `end`.
@@ -45,6 +48,16 @@ impl Marks {
     /// After each row the watermark rises to its time less `lag`, from `start` to `end`.
     pub fn trailing(start: i64, times: ScalarBuffer<i64>, lag: i64, end: i64) -> Self {
         Self { trailing: Some((times, lag)), ..Self::level(start, end) }
+    }
+
+    /// The same marks, noting what [`block_extremes`] gave for the times that they trail.
+    pub fn knowing(self, blocks: Extremes) -> Self {
+        Self { blocks: Some(blocks), ..self }
+    }
+
+    /// As [`block_extremes`], which saves a pass if the marks trail these `times`.
+    pub fn extremes(&self, times: &[i64]) -> Extremes {
+        self.lag_behind(times).and(self.blocks.clone()).unwrap_or_else(|| block_extremes(times))
     }
 
     /// The watermark that the first row meets.
@@ -95,7 +108,7 @@ impl Marks {
 
     /// By how much the marks trail `times`, if they do.
     fn lag_behind(&self, times: &[i64]) -> Option<i64> {
-        self.trailing.as_ref().filter(|(own, _)| own.as_ptr() == times.as_ptr()).map(|(_, lag)| *lag)
+        self.trailing.as_ref().filter(|(own, _)| std::ptr::eq(&own[..], times)).map(|(_, lag)| *lag)
     }
 
     /// The marks of `rows`, which ascend and may repeat. Rows left out have still moved the watermark.
@@ -156,4 +169,11 @@ impl Marks {
     pub fn raised_to(self, end: i64) -> Self {
         Self { end: self.end.max(end), ..self }
     }
+}
+
+/// The least and the greatest of each [`BLOCK`] of some times.
+pub type Extremes = Arc<[(i64, i64)]>;
+
+pub fn block_extremes(times: &[i64]) -> Extremes {
+    times.chunks(BLOCK).map(extremes).collect()
 }

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use arrow_buffer::BooleanBuffer;
 
+/// Rows are worked on in blocks of this many, so that what is derived from them stays in the nearest cache.
+pub const BLOCK: usize = 1024;
+
 #[derive(Clone)]
 pub enum Rows<'a> {
     Range(Range<usize>),

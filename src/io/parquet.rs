@@ -269,9 +269,10 @@ impl Reader for ParquetReader {
         };
         let (before, group) = (open.done, open.ends.partition_point(|&end| end <= open.done));
         let skip = before - group.checked_sub(1).map_or(0, |earlier| open.ends[earlier]);
-        // The last row group is shared among the threads, which have nothing else to do.
+        // The last row group is shared among the threads that would have nothing else to do.
         let is_last = self.waiting.is_empty() && group + 1 == open.ends.len();
-        let share = (open.ends[group] - before + skip).div_ceil(if is_last { self.threads } else { 1 });
+        let takers = if is_last { self.threads - group % self.threads } else { 1 };
+        let share = (open.ends[group] - before + skip).div_ceil(takers);
         let rows = self.step.min(share.max(FEWEST_ROWS)).min(open.ends[group] - before);
         open.done += rows;
         let (footer, columns, schema) = (open.footer.clone(), open.columns.clone(), self.schema.clone());

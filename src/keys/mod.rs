@@ -24,14 +24,13 @@ pub use repeats::repeats;
 pub use table::KeyTable;
 pub use upcoming::Upcoming;
 
+pub use crate::flow::BLOCK;
+
 /// A key's place in a [`KeyTable`] or [`KeyList`].
 pub type KeyId = u32;
 
 /// No key, or no slot.
 pub const NONE: u32 = u32::MAX;
-
-/// Rows are worked on in blocks of this many, so that what is derived from them stays in the nearest cache.
-pub const BLOCK: usize = 1024;
 
 /// Spreads a code over the high bits. It is fixed, so that the order of results is the same in every run.
 #[inline(always)]

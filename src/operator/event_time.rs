@@ -9,8 +9,8 @@ use arrow_schema::{DataType, Field, SchemaRef};
 use super::{Stage, Turn, Turnstile};
 use crate::bail;
 use crate::error::Result;
-use crate::flow::{Chunk, Marks, State, batch_of};
-use crate::time::{DAWN, END, Span, TimeBase, TimeReader, TimeReading, extremes, wall_clock};
+use crate::flow::{Chunk, Extremes, Marks, State, batch_of, block_extremes};
+use crate::time::{DAWN, END, Span, TimeBase, TimeReader, TimeReading, wall_clock};
 
 pub struct Timestamps {
     pub reading: TimeReading,
@@ -47,18 +47,18 @@ impl Timestamps {
         (duration.as_nanos() / self.base().nanos_per_tick() as u128).try_into().unwrap_or(END)
     }
 
-    /// The usable rows of `chunk` with their times, and the newest of those.
-    fn stamp(&self, chunk: Chunk, turn: &mut Turn) -> Result<(Chunk, i64)> {
+    /// The usable rows of `chunk` with their times, and the extremes of each block of those.
+    fn stamp(&self, chunk: Chunk, turn: &mut Turn) -> Result<(Chunk, Extremes)> {
         if chunk.is_empty() {
-            return Ok((chunk, DAWN));
+            return Ok((chunk, Extremes::default()));
         }
         let (times, mut bad) = self.reader.read(chunk.batch.column(self.from))?;
-        let (range, (oldest, mut newest)) = (self.base().range(), extremes(&times));
+        let (range, mut blocks) = (self.base().range(), block_extremes(&times));
         let now = wall_clock() / self.base().nanos_per_tick();
         let ahead = self
             .max_ahead
             .map_or(Ok(END), |ahead| ahead.duration().map(|ahead| now.saturating_add(self.ticks(ahead))))?;
-        if oldest < *range.start() || newest > ahead.min(*range.end()) {
+        if blocks.iter().any(|&(oldest, newest)| oldest < *range.start() || newest > ahead.min(*range.end())) {
             let implausible = times.iter().zip(0..).filter_map(|(time, row)| match self.max_ahead {
                 _ if !range.contains(time) => Some((row, "this time is outside the years that a timestamp can hold; check unit=".into())),
                 Some(limit) if *time > ahead => {
@@ -74,11 +74,11 @@ impl Timestamps {
         let mut chunk = Chunk { times, ..chunk };
         if !bad.is_empty() {
             chunk = turn.reject(&chunk, self.from, bad)?;
-            newest = extremes(&chunk.times).1;
+            blocks = block_extremes(&chunk.times);
         }
         let mut columns = chunk.batch.columns().to_vec();
         columns.splice(self.to..columns.len().min(self.to + 1), [self.base().array(chunk.times.clone())]);
-        Ok((Chunk { batch: batch_of(self.schema.clone(), columns, chunk.len())?, ..chunk }, newest))
+        Ok((Chunk { batch: batch_of(self.schema.clone(), columns, chunk.len())?, ..chunk }, blocks))
     }
 
     /// The tick of a time given by hand: a timestamp, or a number in the column's unit.
@@ -113,8 +113,8 @@ impl Stage for EventTimeStage {
             if idle_after(turn.all_silent_for) && *after_rows > DAWN {
                 *mark = after_rows.saturating_add(this.ticks(turn.all_silent_for)).min(END - 1).max(*mark);
             }
-            let marked = stamped.into_iter().map(|(chunk, newest)| {
-                let start = *mark;
+            let marked = stamped.into_iter().map(|(chunk, blocks)| {
+                let (start, newest) = (*mark, blocks.iter().map(|&(_, newest)| newest).max().unwrap_or(DAWN));
                 // Rows raise their partition's watermark, which counts only as far as the other partitions have come.
                 let current = partitions.current.filter(|_| !chunk.is_empty());
                 let others =
@@ -137,7 +137,7 @@ impl Stage for EventTimeStage {
                         Marks::trailing(from.max(start), chunk.times.clone(), lag, limit)
                             .map(chunk.len(), |met| met.min(limit))
                     }
-                    Some(lag) => Marks::trailing(from.max(start), chunk.times.clone(), lag, *mark),
+                    Some(lag) => Marks::trailing(from.max(start), chunk.times.clone(), lag, *mark).knowing(blocks),
                     None => Marks::level(start, *mark),
                 };
                 Chunk { marks, idle: idle_after(turn.silent_for), ..chunk }

@@ -3,12 +3,13 @@
 use super::Turn;
 use crate::error::Result;
 use crate::flow::Chunk;
-use crate::time::{DAWN, extremes};
+use crate::time::{DAWN, END};
 
 /// Whether every row of `chunk` is ahead of the watermark that it meets.
 pub fn is_ahead(chunk: &Chunk) -> bool {
     let (times, marks) = (&chunk.times[..], &chunk.marks);
-    let (oldest, newest) = extremes(times);
+    let cover = |(oldest, newest): (i64, i64), &(least, most): &(i64, i64)| (oldest.min(least), newest.max(most));
+    let (oldest, newest) = marks.extremes(times).iter().fold((END, DAWN), cover);
     chunk.is_empty()
         || oldest > marks.ceiling(times, times.len() - 1, newest)
         || marks.are_all_ahead(times, 0..times.len(), DAWN)

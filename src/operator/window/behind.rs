@@ -5,7 +5,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use super::slicing::Slicing;
 use crate::flow::{Chunk, Rows};
 use crate::keys::BLOCK;
-use crate::time::{DAWN, END, extremes};
+use crate::time::{DAWN, END};
 use crate::window::Grid;
 
 /// A row that arrives before any of its windows has fired is *on time*, and can be added before the chunk's first
@@ -31,9 +31,8 @@ pub fn sort_rows(chunk: &Chunk, grid: &Grid, lateness: i64) -> (Slicing, Sorted)
     let first = grid.first_window(times[0]);
     let has_gaps = grid.next_window(first).start > first.end;
     let (mut oldest, mut newest, mut doubtful) = (END, DAWN, Vec::new());
-    for (index, block) in times.chunks(BLOCK).enumerate() {
-        let (rows, (least, most)) = (index * BLOCK..index * BLOCK + block.len(), extremes(block));
-        let before = newest;
+    for (index, &(least, most)) in chunk.marks.extremes(times).iter().enumerate() {
+        let (rows, before) = (index * BLOCK..times.len().min((index + 1) * BLOCK), newest);
         (oldest, newest) = (oldest.min(least), newest.max(most));
         let ceiling = chunk.marks.ceiling(times, rows.end - 1, newest);
         if least <= ceiling

@@ -49,7 +49,10 @@ impl Layout {
         let slices = Slicing::new(grid, times, oldest, newest).slices.len();
         let stretch = (!grid.overlaps() && slices >= 8 * threads)
             .then(|| (newest.abs_diff(oldest) / rows.div_ceil(4 * BLOCK) as u64).max(1) as i64);
-        let are_many = keys >= Sample::MOST || (keep_coming || keys >= 4 * BLOCK) && 4 * keys * slices > rows;
+        // To aggregate a chunk first pays less the more groups it has, and the more each costs to merge.
+        let is_crowded = 4 * keys * slices > rows;
+        let are_many =
+            keys >= Sample::MOST || keys >= 4 * BLOCK && (are_long || is_crowded) || keep_coming && is_crowded;
         // Each window's table would copy the long keys of a dictionary, which one table for all maps only once.
         let suits_tables = rows >= 32 * slices && !(are_long && work.keys.are_numbered());
         if are_many && suits_tables && !grid.overlaps() && spec.fires_once() {
