@@ -38,14 +38,14 @@ class Execution:
         self,
         plan: _core.Plan,
         options: RunOptions,
-        *,
         collecting: bool = False,
+        *,
         unattended: bool = False,
         watched: bool = False,
         checkpointer: _core.Checkpointer | None = None,
         start: Callable[[], Any] | None = None,
     ) -> None:
-        if not _OPTIONS.issuperset(options):
+        if options and not _OPTIONS.issuperset(options):
             raise TypeError(f"unknown keyword {min(options.keys() - _OPTIONS)!r}; use {', '.join(sorted(_OPTIONS))}")
         threads = options.get("threads")
         if threads is not None and not (isinstance(threads, int) and threads > 0):
@@ -56,8 +56,8 @@ class Execution:
         self._unattended = unattended or collecting
         self._aside = Aside(options.get("on_bad_row", "raise"))
         self._tables: list[_core.Table] = []
-        settings = (threads, self._aside.skips_bad_rows, collecting, not watched and checkpointer is None, checkpointer)
-        self._run: _core.Run = start() if start else _core.Run(plan, *settings)
+        skips, gathers = self._aside.skips_bad_rows, not watched and checkpointer is None
+        self._run: _core.Run = start() if start else _core.Run(plan, threads, skips, collecting, gathers, checkpointer)
 
     def __iter__(self) -> Iterator[_core.Table]:
         """The results, as they fire."""
@@ -87,13 +87,17 @@ class Execution:
             if burst.restarted:
                 bursts.clear()
             bursts.append(burst)
-        self._aside.keeps = True
+        aside = self._aside
+        aside.keeps = True
         for burst in bursts:
-            self._take(burst)
+            aside.take(burst)
         if warn:
-            self._aside.warn_of_late_rows()
-        table = _core.Table.concat(self._tables or [self._run.empty_table()])
-        return Result(table, self.stats(), self._plan, self._aside.late, self._aside.rejected)
+            aside.warn_of_late_rows()
+        tables = [burst.rows for burst in bursts if burst.rows] or [self._run.empty_table()]
+        table = tables[0] if len(tables) == 1 else _core.Table.concat(tables)
+        return Result(
+            table, (*self._run.counts(), perf_counter() - self._started), self._plan, aside.late, aside.rejected
+        )
 
     def write(self, create: Callable[[bool], Output]) -> Stats:
         """Run into an output. `create` makes it, given whether the run is live."""

@@ -36,7 +36,7 @@ class Result:
     def __init__(
         self,
         table: _core.Table,
-        stats: Stats,
+        stats: tuple[int, int, int, int, float],
         plan: _core.Plan | None = None,
         late: Sequence[_core.Table] = (),
         rejected: Sequence[_core.Table] = (),
@@ -50,7 +50,7 @@ class Result:
         >>> by_minute.count().collect().stats.rows_in
         5
         """
-        return self._stats
+        return Stats(*self._stats)
 
     @property
     def late(self) -> Result:
@@ -179,7 +179,7 @@ class Result:
 
         counts = counted(len(self), "row")
         if self._plan is not None:
-            counts += f", from {self._stats.rows_in:,} read"
+            counts += f", from {self.stats.rows_in:,} read"
         aside = [
             html_folded(f"{counted(len(rows), f'{name} row')}, kept in .{name}", html_table(rows._table))
             for name, rows in self._set_aside()

@@ -45,11 +45,11 @@ class Runnable:
         2025-01-01 09:00:00  2025-01-01 09:00:10   10.0
         2025-01-01 09:00:10  2025-01-01 09:00:20   10.0
         """
-        if _is_for_ray(engine, options):
+        if engine != "local" and _is_for_ray(engine, options):
             from ebbtide._ray.execution import on_ray
 
             return on_ray(self, options).collect()
-        return Execution(self._plan, options, collecting=True).collect()
+        return Execution(self._plan, options, True).collect()
 
     def rows(self, **options: Unpack[RunOptions]) -> Iterator[Row]:
         """Give each result as a dict as soon as its window fires. `for row in stream` is short for this.
