@@ -26,8 +26,8 @@ def measure(name: str, rows: pa.Table, folder: Path) -> None:
         stream = et.stream(pa.concat_tables([rows] * repeats)).with_event_time("ts", delay="1m")
         return stream.key_by("uid").window(WINDOWS[name]).sum("money")
 
-    once, often = (job(repeats).write_parquet(folder / "trial.parquet").seconds for repeats in (1, 6))
-    stream = job(round(SECONDS * 5 / (often - once)))
+    _cold, once, often = (job(repeats).write_parquet(folder / "trial.parquet").seconds for repeats in (1, 1, 21))
+    stream = job(round(SECONDS * 20 / (often - once)))
     plain = stream.write_parquet(folder / "plain.parquet", progress=False)
     # Two long runs can differ by more than the cost sought, so the pauses are also timed by themselves.
     with cProfile.Profile() as profile:
